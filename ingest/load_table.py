@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from core.errors import InputError
 from core.spec.deployment import ENGINES, ROUTERS
 from core.spec.simulation import PREFILL, SIMULATION_SETTINGS
+from core.spec.traffic import NOMINAL_SPREAD
 from ingest.sheets import Row, read_sheet
 
 _TELLING_COLUMNS = frozenset({"load", "concurrency", "request_rate", "ttft_mean_ms", "tpot_mean_ms", "decode_workers"})
@@ -15,6 +16,7 @@ MEASURED = {
     "output_tokens_per_s": ("output_tokens_per_second", 1),
     "input_tokens_per_s_per_device": ("input_tokens_per_second_per_device", 1),
     "ttft_mean_ms": ("ttft_seconds", 1e-3),
+    "ttft_p50_ms": ("ttft_p50_seconds", 1e-3),
     "ttft_p99_ms": ("ttft_p99_seconds", 1e-3),
 }
 _SIZES = ("tp", "ep", "dp_attention")
@@ -35,9 +37,6 @@ _ENGINES = {"trtllm": "tensorrt-llm", "trt-llm": "tensorrt-llm", "trt": "tensorr
 _UNIFORM = re.compile(r"uniform in (\d+)\s*-\s*(\d+),? out (\d+)\s*-\s*(\d+)")
 _NATURAL_SPREAD = 0.9
 """Sigma for the lengths of a named data set or of production, between those of the built-in shapes."""
-_NOMINAL_DRIFT = 0.03
-"""Clients that ask for equal lengths drift apart under an engine that mixes prompts into its decoding steps, as if
-their outputs varied by this share. Any other engine keeps them in lock-step."""
 _DRAFTED_TOKENS = 2
 _SATURATED_LENGTHS = {"input_len": 4096, "output_len": 128}
 
@@ -162,7 +161,8 @@ def _lengths(row: Row, stated: dict[str, Any], load: str, assumed: list[str]) ->
     elif spread == "fixed":
         settings["length_law"] = "fixed"
     elif spread == "nominal":
-        drift = _NOMINAL_DRIFT * ENGINES[stated.get("engine", "vllm")].mixes
+        # Clients that ask for equal lengths drift apart where prompts mix with decoding. Else they keep in step.
+        drift = NOMINAL_SPREAD * ENGINES[stated.get("engine", "vllm")].mixes
         settings |= {"length_law": "uniform", "input_spread": 0, "output_spread": drift}
     elif spread:
         settings |= {"input_spread": _NATURAL_SPREAD, "output_spread": _NATURAL_SPREAD}

@@ -5,7 +5,6 @@ import tomllib
 from functools import cache
 
 from core.post_training.constants import Constants, Loop
-from core.serving.constants import Constants as Serving
 from core.spec.post_training import Library
 from core.timing.efficiency import Efficiency
 from core.training.confidence import PublishedRun
@@ -28,7 +27,7 @@ def libraries() -> dict[str, Library]:
 
 def constants(efficiency: Efficiency) -> Constants:
     loop = Loop(**{row["name"]: float(row["value"]) for row in seed_files.read_table(CONSTANTS_FILE)})
-    return Constants(efficiency, Serving(serving_seeds.served(efficiency), serving_seeds.constants().engine), loop)
+    return Constants(efficiency, serving_seeds.constants()._replace(efficiency=serving_seeds.served(efficiency)), loop)
 
 
 @cache

@@ -9,6 +9,7 @@ from core.serving.evidence import Evidence
 from core.spec.serving import SERVING_SETTINGS
 from core.timing.efficiency import Efficiency
 from ingest import seed_files
+from ingest.link_seeds import GENERAL, link_curves
 
 CONSTANTS_FILE = "serving_constants.csv"
 HELD_OUT_FILE = "serving_held_out.csv"
@@ -62,7 +63,8 @@ def runs() -> list[Run]:
 @cache
 def constants() -> Constants:
     engine = Engine(**{row["name"]: float(row["value"]) for row in seed_files.read_table(CONSTANTS_FILE)})
-    return Constants(served(seed_files.efficiency()), engine)
+    trained = seed_files.efficiency()
+    return Constants(served(trained), engine, link_curves(GENERAL).scale_up_reference / trained.scale_up_share)
 
 
 def served(efficiency: Efficiency) -> Efficiency:

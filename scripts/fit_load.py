@@ -6,7 +6,9 @@ the log errors once, and solves on those. Every prediction that is written is si
 
 import argparse
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, ProcessPoolExecutor
 from dataclasses import replace
+from itertools import repeat
 from math import log
 from pathlib import Path
 from typing import NamedTuple, cast
@@ -15,7 +17,7 @@ import numpy as np
 
 from capplan.serving.load_runs import LoadCase, published
 from core.errors import InputError
-from core.reality.least_squares import Problem, Values, Vector, cauchy, soft_absolute
+from core.reality.least_squares import Problem, Values, Vector, bounded, soft_absolute
 from core.serving.constants import Constants, Engine
 from ingest import seed_files, serving_seeds
 from scripts.fit_serving import MEMORY, Table, unknown
@@ -25,7 +27,8 @@ NOISE = {
     "tpot_seconds": 0.1,
     "output_tokens_per_second": 0.15,
     "input_tokens_per_second_per_device": 0.15,
-    "ttft_seconds": 0.3,
+    "ttft_seconds": 0.2,
+    "ttft_p50_seconds": 0.3,
     "ttft_p99_seconds": 0.4,
 }
 """The log error beyond which a figure counts more and more as an outlier."""
@@ -37,6 +40,8 @@ MOST_CLIENTS = 1024
 """Runs with more take too long to fit to. They are scored like the rest."""
 _NUDGE = 0.2
 """Large, since a small change moves which requests share a step, and that swamps its slope."""
+_REACH = 1.15
+"""A round moves a constant no further than its slope holds. Longer moves overshoot, and the rounds never settle."""
 _SLOPE_REQUESTS, _SLOPE_ROUNDS = 320, 2
 
 
@@ -48,7 +53,8 @@ class Linear(NamedTuple):
     errors: Vector
     slopes: Vector
 
-    def solve(self, table: Table, kept: Sequence[bool] | None = None) -> dict[str, float]:
+    def solve(self, table: Table, kept: Sequence[bool] | None = None, reach: float | None = None) -> dict[str, float]:
+        """With `reach`, no constant moves by more than that factor."""
         weights = np.array(kept or [True] * len(self.cases), dtype=float)
 
         def misses(values: Values) -> Vector:
@@ -56,7 +62,11 @@ class Linear(NamedTuple):
             return np.column_stack([self.errors + self.slopes @ moves, weights])
 
         unknowns = {row["name"]: unknown(row) for row in table if row["name"] in self.values}
-        problem = Problem(unknowns=unknowns, misses=misses, loss=cauchy, prior_loss=soft_absolute, tolerance=1e-6)
+        if reach:
+            for name, each in unknowns.items():
+                low, high = self.values[name] / reach, self.values[name] * reach
+                unknowns[name] = each._replace(low=max(each.low, low), high=min(each.high, high))
+        problem = Problem(unknowns=unknowns, misses=misses, loss=bounded, prior_loss=soft_absolute, tolerance=1e-6)
         return problem.solve(self.values)
 
 
@@ -87,42 +97,41 @@ def _read_by(case: LoadCase, most_requests: int) -> set[str]:
     return read
 
 
-def linearised(cases: Sequence[LoadCase], values: Values) -> Linear:
-    """Slopes are taken on the first requests of a long run."""
-    owners, errors, slopes = [], [], []
-    for case in cases:
-        clients = case.replay.demand.arrivals.clients or 0
-        if clients > MOST_CLIENTS or not (whole := ratios(case, values)):
-            continue
-        short = max(_SLOPE_REQUESTS, _SLOPE_ROUNDS * clients)
-        here, read = ratios(case, values, short), _read_by(case, short)
-        moved = [
-            ratios(case, {**values, name: value * (1 - _NUDGE)}, short) if name in read else here
-            for name, value in values.items()
-        ]
-        for figure, ratio in whole.items():
-            owners.append(case)
-            errors.append(-log(ratio) / NOISE[figure])
-            slopes.append([log(each[figure] / here[figure]) / _NUDGE / NOISE[figure] for each in moved])
-    return Linear(values, owners, np.array(errors), np.array(slopes))
+def _slopes(case: LoadCase, values: Values) -> list[tuple[float, list[float]]]:
+    """The error of each figure, and its slopes, which are taken on the first requests of a long run."""
+    clients = case.replay.demand.arrivals.clients or 0
+    if clients > MOST_CLIENTS or not (whole := ratios(case, values)):
+        return []
+    short = max(_SLOPE_REQUESTS, _SLOPE_ROUNDS * clients)
+    here, read = ratios(case, values, short), _read_by(case, short)
+    moved = [
+        ratios(case, {**values, name: value * (1 - _NUDGE)}, short) if name in read else here
+        for name, value in values.items()
+    ]
+    return [
+        (-log(ratio) / NOISE[figure], [log(each[figure] / here[figure]) / _NUDGE / NOISE[figure] for each in moved])
+        for figure, ratio in whole.items()
+    ]
 
 
-def held_out(cases: Sequence[LoadCase], linear: Linear, table: Table, fitted: Values) -> Table:
-    fits = {
-        name: {
+def linearised(cases: Sequence[LoadCase], values: Values, workers: Executor) -> Linear:
+    found = zip(cases, workers.map(_slopes, cases, repeat(values)), strict=True)
+    owners, errors, slopes = zip(*((case, *figure) for case, figures in found for figure in figures), strict=True)
+    return Linear(values, list(owners), np.array(errors), np.array(slopes))
+
+
+def held_out(cases: Sequence[LoadCase], linear: Linear, table: Table, fitted: Values, workers: Executor) -> Table:
+    found = {"in_sample": list(workers.map(ratios, cases, repeat(fitted)))}
+    for test, of in GROUPS.items():
+        fits = {
             group: linear.solve(table, [of(case) != group for case in linear.cases]) for group in set(map(of, cases))
         }
-        for name, of in GROUPS.items()
-    }
-    rows = []
-    for case in cases:
-        tests = {"in_sample": fitted} | {name: fits[name][of(case)] for name, of in GROUPS.items()}
-        found = {test: ratios(case, values) for test, values in tests.items()}
-        rows += [
-            _described(case, figure) | {test: f"{own[figure]:.4g}" for test, own in found.items()}
-            for figure in found["in_sample"]
-        ]
-    return rows
+        found[test] = list(workers.map(ratios, cases, (fits[of(case)] for case in cases)))
+    return [
+        _described(case, figure) | {test: f"{own[number][figure]:.4g}" for test, own in found.items()}
+        for number, case in enumerate(cases)
+        for figure in found["in_sample"][number]
+    ]
 
 
 def _described(case: LoadCase, figure: str) -> dict[str, str]:
@@ -148,14 +157,16 @@ def main(words: Sequence[str] | None = None) -> None:
     arguments.to.mkdir(parents=True, exist_ok=True)
     table, cases = seed_files.read_table(serving_seeds.CONSTANTS_FILE), published()
     values = {row["name"]: float(row["value"]) for row in table if row["name"] not in MEMORY}
-    for _ in range(arguments.rounds):
-        linear = linearised(cases, values)
-        values = {name: float(f"{value:.3g}") for name, value in linear.solve(table).items()}
-        print(values, flush=True)
-    rows = [row | {"value": f"{values[row['name']]:g}"} if row["name"] in values else row for row in table]
-    write_table(arguments.to / serving_seeds.CONSTANTS_FILE, rows)
-    if not arguments.constants_only:
-        write_table(arguments.to / serving_seeds.LOAD_ERRORS_FILE, held_out(cases, linear, table, values))
+    with ProcessPoolExecutor() as workers:
+        for _ in range(arguments.rounds):
+            linear = linearised(cases, values, workers)
+            values = {name: float(f"{value:.3g}") for name, value in linear.solve(table, reach=_REACH).items()}
+            print(values, flush=True)
+        rows = [row | {"value": f"{values[row['name']]:g}"} if row["name"] in values else row for row in table]
+        write_table(arguments.to / serving_seeds.CONSTANTS_FILE, rows)
+        if not arguments.constants_only:
+            errors = held_out(cases, linear, table, values, workers)
+            write_table(arguments.to / serving_seeds.LOAD_ERRORS_FILE, errors)
 
 
 if __name__ == "__main__":

@@ -45,7 +45,6 @@ BY_TYPE = {
     "bf16": ("speed", "least_rows"),
     "fp8": ("fp8", "least_rows"),
     "int8": ("fp8", "least_rows"),
-    "gqa fp8": ("fp8",),
     "fp8_block": ("fp8_block", "block_rows"),
     "fp4": ("fp4", "least_rows"),
 }
@@ -133,7 +132,9 @@ def limits(kernel: Kernel, parts: Sequence[PartCurves]) -> tuple[dict[str, float
     if kernel == "grouped":
         dense = parts[0].curves["product"]
         return {name: getattr(dense, name) for name in AS_DENSE}, highest | {"speed": dense.speed}
-    return dict.fromkeys(("tile_rows", "least_columns", "ramp") if kernel == "decode" else (), 0.0), highest
+    if kernel == "decode":
+        return dict.fromkeys(("tile_rows", "least_columns", "ramp"), 0.0), highest | {"fp8": 1.0}
+    return {}, highest
 
 
 def fit_curve(kernel: Kernel, tables: Sequence[Timings], parts: Fitted, prior: Curve | None) -> Curve:
@@ -146,7 +147,7 @@ def fit_curve(kernel: Kernel, tables: Sequence[Timings], parts: Fitted, prior: C
     fixed, highest = limits(kernel, [parts[rows.part] for rows in tables] or list(parts.values()))
     if not tables:
         return start._replace(**fixed)
-    informed = {name for rows in tables for name in BY_TYPE.get(rows.label, BY_TYPE["bf16"])}
+    informed = {name for rows in tables for name in BY_TYPE.get(rows.label, BY_TYPE[rows.works[0].dtype])}
     uninformed = {name for names in BY_TYPE.values() for name in names} - informed
     names = [name for name in UNKNOWNS if name not in fixed and name not in uninformed]
     unknowns = {}

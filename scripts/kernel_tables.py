@@ -189,7 +189,8 @@ def _attention(rows: pd.DataFrame, kernel: Kernel) -> Timings:
     if kind == "mla" and kernel == "decode":
         key_dim, value_dim = LATENT + ROPE, LATENT
     flops = attention_flops(queries=batch * new * heads, keys=keys, key_dim=key_dim, value_dim=value_dim)  # type: ignore[arg-type]
-    work = Work("attention", flops, moved, 1, dtype, (new, size, keys), heads_per_key=sharing)  # type: ignore[arg-type]
+    runs_in = cached if kernel == "decode" else dtype
+    work = Work("attention", flops, moved, 1, runs_in, (new, size, keys), heads_per_key=sharing)  # type: ignore[arg-type]
     found = _timings(rows, kernel, f"{kind} {dtype}" + " with fp8 cache" * (cached != dtype), (work,))
     if kind == "mla":
         unsplit = (rows.software == _UNSPLIT_MLA).to_numpy() & (kernel == "decode")

@@ -20,9 +20,10 @@ def job_key(given: Mapping[str, Any]) -> str:
 
 
 def token_time_range(given: Mapping[str, Any], predicted_seconds: float) -> Range | None:
-    """From the prediction to what was measured, and the noise of a step beyond. None if the job was not."""
+    """From the prediction to what was measured, and the noise of a step beyond. None for an unmeasured job."""
     rows = (given["calibration"] or {}).get("measurements", ())
-    if not (measured := [row["measured_seconds"] for row in rows if row.get("job_key") == job_key(given)]):
+    key = job_key(given) if rows else None
+    if not (measured := [row["measured_seconds"] for row in rows if row.get("job_key") == key]):
         return None
     ends = predicted_seconds, *measured
     return Range(low=min(ends) / (1 + STEP_NOISE), high=max(ends) * (1 + STEP_NOISE))

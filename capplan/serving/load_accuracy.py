@@ -16,6 +16,7 @@ LOAD_FIGURES = {
     "output_tokens_per_second": "Output tokens per second",
     "input_tokens_per_second_per_device": "Prompt tokens per second",
     "ttft_seconds": "Time to first token",
+    "ttft_p50_seconds": "Time to first token, median",
     "ttft_p99_seconds": "Time to first token, p99",
 }
 PREDICTED = "predicted"

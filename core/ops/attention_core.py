@@ -129,7 +129,8 @@ def _fused(
     dims, groups = (queries, part.head_dim, int(visited)), run.batch * heads.query * tape.tokens / queries
     kernels = 1 if run.cp_all_to_all else run.cp
     narrow = tape.mechanisms.fp8_attention and run.precision.matmul == "fp8"
-    dtype = "fp8" if narrow else tape.compute
+    decodes_narrow = tape.tokens == 1 and run.cache_dtype == "fp8"  # A prompt's kernels widen the cache first.
+    dtype = "fp8" if narrow or decodes_narrow else tape.compute
     forward = Work("attention", flops, moved, kernels, dtype, dims, useful, groups=groups)
     forward = forward._replace(heads_per_key=heads.query if part.latent else heads.query / heads.kv)
     again = FUSED_ATTENTION_BACKWARD

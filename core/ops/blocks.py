@@ -195,7 +195,10 @@ def _branch(tape: Tape, branch: Branch, residual: Tensor, x: Tensor) -> Tensor:
         y = tape.pointwise(f"{name} output gate", (y,), y.like(), saves=(y,))
     if branch.dropout:
         y = tape.dropout(f"{name} residual dropout", y)
-    y = normalise(tape, f"{name} sum norm", tape.add(f"{name} residual", residual, y), branch.sum_norm)
+    y = tape.add(f"{name} residual", residual, y)
+    if tape.run.fused_with_neighbours:  # The norm reads the residual too, and writes the sum.
+        tape.ops[-1].forward = (Work("elementwise", 0, 2 * y.size_bytes, 0),)
+    y = normalise(tape, f"{name} sum norm", y, branch.sum_norm)
     if not isinstance(branch.parts[0], Mlp | Experts):
         tape.mark(start, "attn")
     return y

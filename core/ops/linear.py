@@ -80,10 +80,10 @@ def product(
         op.backward += (forward._replace(moved_bytes=moved, dims=(width, each, out), deferrable=True),)
         op.backward += (Work("elementwise", 0, 2 * written, 0),) * in_place
         op.saves = (x,)
-    if runs_in != dtype:
+    if runs_in != dtype and not tape.run.fused_with_neighbours:
         weight_bytes = 0 if packed or in_place else stored_bytes
         _narrow_operands(tape, op, runs_in, weight_bytes=weight_bytes, matrices=launches, fused=fused)
-    elif read_bytes != stored_bytes:
+    elif runs_in == dtype and read_bytes != stored_bytes:
         _convert_weight(tape, op, stored_bytes, read_bytes, kept=not packed)
     if packed and how.lingering_inputs:
         op.saves += (x, tape.earlier.setdefault(x, x.like()))

@@ -38,6 +38,8 @@ class Pass:
     """Tensor parallelism inside the routed experts, where it is not `tp`."""
     dispatcher: str = "alltoall"
     mtp_layers: int = 0
+    fused_with_neighbours: bool = False
+    """As in a serving engine, the norm adds the residual, and the kernel before a product quantises its input."""
     experts_within_tp: bool = False
     """`ep` divides the tensor-parallel ranks, which all see the same tokens, so nothing is dispatched."""
 

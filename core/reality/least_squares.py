@@ -51,6 +51,11 @@ def cauchy(errors: Vector) -> Vector:
     return np.log1p(errors**2)
 
 
+def bounded(errors: Vector) -> Vector:
+    """Geman and McClure's: the square near zero and never above 2, so a far outlier does not pull at all."""
+    return 2 * errors**2 / (2 + errors**2)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Problem:
     unknowns: Mapping[str, Unknown]

@@ -18,16 +18,16 @@ class Engine:
     widening_slowdown: float
     router_skew: float
     sequence_us: float
-    step_us: float
+    layer_host_us: float
     eager_kernel_us: float
     compiled_kernel_us: float
     first_use_steps: float
     graph_network_us: float
-    narrow_attention: float
     draft_host_us: float
-    expert_imbalance: float
     routing_us: float
     block_scaling: float
+    intake_us: float
+    pcie_pair_share: float
     handover_ms: float
     draft_acceptance: float
 
@@ -35,3 +35,5 @@ class Engine:
 class Constants(NamedTuple):
     efficiency: Efficiency
     engine: Engine
+    link_gain: float = 1.0
+    """The timed speed of a fast link, which an engine reaches, over what a training run does."""

@@ -41,6 +41,7 @@ def engine_pass(service: Service, split: Split, *, batch: int = 1, tokens: int =
         etp=split.tp * split.dp_attention // split.ep if spread else None,
         sequence_parallel=spread and split.tp > 1,
         dispatcher="deepep",
+        fused_with_neighbours=True,
         experts_within_tp=not spread,
         adapter=service.adapter,
     )

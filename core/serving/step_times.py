@@ -37,10 +37,11 @@ class StepTimes:
         draft = pool.speculation and pool.speculation.draft
         self._draft = draft and StepTimes(Pool(service=draft, split=Split(pool.split.tp)), constants)
         launch_us = self._engine.compiled_kernel_us if pool.scheduling.compiled else self._engine.eager_kernel_us
-        launches = sum(count * len(op.forward) for block, count in self._blocks(1, 1, 0).items() for op in block.ops)
-        self._launch_seconds = launches * launch_us * 1e-6
+        ops = [(op, count) for block, count in self._blocks(1, 1, 0).items() for op in block.ops]
+        launches = sum(count for op, count in ops for work in op.forward if work.kernels or work.collective)
+        self._launch_seconds, self._graph_tokens = launches * launch_us * 1e-6, pool.scheduling.graph_tokens
         waits = self._drafted and not pool.scheduling.drafts_ahead
-        self._host_us = (0 if pool.scheduling.hides_host else self._engine.step_us) + (
+        self._host_us = (0 if pool.scheduling.hides_host else self._layers * self._engine.layer_host_us) + (
             self._engine.draft_host_us if waits else 0
         )
         self._encoding_seconds = self._steps.encoding_seconds()
@@ -74,7 +75,7 @@ class StepTimes:
         if self._drafted:
             seconds += self._draft_seconds(each, context_tokens, ranks, attending)
         if prompts:
-            seconds = max(seconds, self._launch_seconds)
+            seconds = max(seconds, self._launch_seconds if rows + busiest > self._graph_tokens else 0.0)
             seconds += self._encoding_seconds * busiest * groups / self._service.input_tokens
         return seconds + (self._host_us + (each + prompts) * engine.sequence_us) * 1e-6
 

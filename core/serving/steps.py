@@ -8,15 +8,16 @@ from typing import NamedTuple
 
 from core.ops.attention import CONTEXT
 from core.ops.blocks import Runs
-from core.ops.graph import Block, Op, Work
+from core.ops.graph import Block, Collective, Dispatch, Op, Work
 from core.ops.tape import share
-from core.serving.constants import Constants
+from core.serving.constants import Constants, Engine
 from core.serving.passes import decoder_stages, engine_pass, once_a_request
-from core.serving.routing import as_routed
-from core.spec.precision import BYTES
+from core.serving.routing import Routing
+from core.spec.hardware import Network
+from core.spec.parts import Experts
 from core.spec.serving import Service, Split
 from core.timing.clock import Clock, part_of, work_seconds
-from core.timing.collective_time import route
+from core.timing.collective_time import Route, route
 from core.timing.compute_time import Device
 
 
@@ -26,6 +27,23 @@ class Step(NamedTuple):
     seconds: float
     slowest_stage_seconds: float
     parts: dict[str, float]
+
+
+def _links(network: Network, constants: Constants, ranks: int, stride: int) -> Route:
+    """The timed pairs of PCIe cards write straight to each other. In many servers they go through the host."""
+    efficiency, gain = constants.efficiency, constants.link_gain
+    if network.topology == "pcie":
+        unbridged_pair = ranks == 2 and not (network.paired_bytes_per_s and stride == 1)
+        gain = constants.engine.pcie_pair_share if unbridged_pair else 1
+    efficiency = replace(efficiency, scale_up_share=efficiency.scale_up_share * gain)
+    return route(network, efficiency, ranks=ranks, stride=stride)
+
+
+def _in_graph(links: Route, engine: Engine) -> Route:
+    """With the latency of an engine's own kernels."""
+    latency_us = engine.graph_collective_us * log2(links.ranks) if links.ranks > 1 else 0
+    latency_us += engine.graph_network_us * log2(links.nodes) if links.nodes > 1 else 0
+    return links.with_latency(latency_us * 1e-6)
 
 
 class Steps:
@@ -38,17 +56,18 @@ class Steps:
         device = Device(service.part, efficiency, compute=service.precision.compute, tuned_attention=True)
         grid, slices = split.devices // split.pp, split.devices // split.pp // split.ep
         groups = {"tp": (split.tp, 1), "etp": (slices, 1), "ep": (split.ep, slices), "grid": (grid, 1)}
-        routes = {name: route(network, efficiency, ranks=ranks, stride=step) for name, (ranks, step) in groups.items()}
-        for name, links in routes.items():
-            if network.topology != "pcie":
-                latency = engine.graph_collective_us * log2(links.ranks) if links.ranks > 1 else 0
-                latency += engine.graph_network_us * log2(links.nodes) if links.nodes > 1 else 0
-                routes[name] = links.with_latency(latency * 1e-6)
-        self._clock = Clock(device, routes, 0.0, 1 + engine.expert_imbalance if split.ep > 1 else 1)
-        self.next_stage = route(network, trained, ranks=split.pp, stride=grid)
+        routes = {name: _links(network, constants, ranks, stride) for name, (ranks, stride) in groups.items()}
+        self._gathering = routes["ep"]
+        if network.topology != "pcie":
+            routes = {name: _in_graph(links, engine) for name, links in routes.items()}
+        self._clock = Clock(device, routes, 0.0, 1)
+        mixture = next((part for part in service.model.parts if isinstance(part, Experts)), None)
+        self._routing = mixture and Routing(
+            mixture.count, mixture.active, split.ep, engine.router_skew, trained.expert_imbalance
+        )
+        self.next_stage = _links(network, constants, split.pp, grid)
         packed = service.weight_format
         self._widened = packed.roles if packed and packed.bits < 16 and not packed.matmul and not packed.unpacks else ()
-        self._narrow = BYTES[service.cache_dtype] < 2 and bool(service.part.peak_flops_per_s.get("fp8"))
         self.decode = cache(self._decode)
 
     def _decode(self, requests: int) -> Step:
@@ -56,7 +75,8 @@ class Steps:
         service, groups = self.service, min(requests, self.split.pp)
         step = self.step(share(requests, groups), 1, service.input_tokens + service.output_tokens // 2)
         waiting = max(0.0, groups * step.slowest_stage_seconds - step.seconds)
-        host = (self.engine.step_us + share(requests, groups) * self.engine.sequence_us) * 1e-6
+        between_us = service.model.main.layer_count * self.engine.layer_host_us
+        host = (between_us + share(requests, groups) * self.engine.sequence_us) * 1e-6
         parts = step.parts | {"bubble": waiting, "host": host}
         return Step(step.seconds + waiting + host, step.slowest_stage_seconds, parts)
 
@@ -104,12 +124,11 @@ class Steps:
         role = op.weights[0].role if op.weights else None
         if CONTEXT in op.modules:
             return []
-        if role == "expert":
-            routed = tokens * self.split.dp_attention
-            return [as_routed(op, work, routed, self.engine.router_skew) for work in op.forward]
         if role == "adapter":
             others = (min(tokens, self.service.adapters) - 1) * op.weights[0].size_bytes
             return [work._replace(moved_bytes=work.moved_bytes + others) for work in op.forward]
+        if self._routing and "routed" in op.modules:
+            return [self._routing.on_busiest(op, work, tokens * self.split.dp_attention) for work in op.forward]
         return list(op.forward)
 
     def timed(self, op: Op, tokens: int) -> list[tuple[Work, float]]:
@@ -122,20 +141,20 @@ class Steps:
         return timed
 
     def work_seconds(self, op: Op, work: Work) -> float:
-        """Tokens go to their experts by whichever kernel is quickest for so many."""
-        trip = work.collective
-        if work.kind == "attention" and self._narrow:
-            work = work._replace(flops=work.flops * self.engine.narrow_attention)
         if work.block_scaled:
             plain, scaled = (work_seconds(op, work._replace(block_scaled=on), self._clock) for on in (False, True))
             return plain + self.engine.block_scaling * (scaled - plain)
-        if not trip or not trip.dispatch:
-            return work_seconds(op, work, self._clock)
-        trips = [
-            trip._replace(dispatch=trip.dispatch._replace(kernel=kernel))
-            for kernel in self.service.part.network.curves.kernels
-        ]
-        return min(work_seconds(op, work._replace(collective=each), self._clock) for each in trips)
+        if work.collective and work.collective.dispatch:
+            return self._exchange_seconds(op, work, work.collective, work.collective.dispatch)
+        return work_seconds(op, work, self._clock)
+
+    def _exchange_seconds(self, op: Op, work: Work, trip: Collective, dispatch: Dispatch) -> float:
+        """Tokens are sorted, and travel by whichever kernel is quickest for so many, or every rank gathers them all."""
+        kernels = self.service.part.network.curves.kernels
+        trips = [trip._replace(dispatch=dispatch._replace(kernel=kernel)) for kernel in kernels]
+        sent = min(work_seconds(op, work._replace(collective=each), self._clock) for each in trips)
+        gathered = self._gathering.seconds("all_gather", work.moved_bytes / dispatch.choices * self._gathering.ranks)
+        return self.engine.routing_us * 1e-6 + min(sent, gathered)
 
     def _block(self, block: Block, tokens: int) -> dict[str, float]:
         parts: dict[str, float] = defaultdict(float)

@@ -24,7 +24,11 @@ class Scheduling:
     aligning_steps: int = 0
     """Data-parallel ranks hold prompts back for up to so many steps, until each rank has one to read."""
     compiled: bool = False
-    """A step with prompts is launched from compiled code, and not operator by operator from Python."""
+    """A step with prompts is launched from compiled code or as fused operators, and not one by one from Python."""
+    graph_tokens: int = 0
+    """Up to this many tokens, even a step with prompts is replayed from graphs."""
+    tunes_experts: bool = False
+    """It tunes the experts' kernels when it first meets a shape, and not while it starts."""
     hides_host: bool = True
     """The device never waits between steps for the host to prepare the next."""
     drafts_ahead: bool = True
@@ -42,6 +46,7 @@ ENGINES = {
     "vllm": Scheduling(
         release="vLLM 0.19",
         compiled=True,
+        graph_tokens=512,
         hides_host=False,
         counts_graphs=True,
         step_tokens=((0, 2048), (70, 8192)),
@@ -51,6 +56,7 @@ ENGINES = {
         release="SGLang 0.5",
         mixes=False,
         reserved_output=0.3,
+        tunes_experts=True,
         drafts_ahead=False,
         step_tokens=((0, 2048), (35, 4096), (60, 8192), (160, 16384)),
         step_requests=((0, 2048),),
@@ -60,6 +66,8 @@ ENGINES = {
         chunks=False,
         reserved_output=1,
         aligning_steps=50,
+        compiled=True,
+        tunes_experts=True,
         shares_free_memory=True,
         step_tokens=((0, 8192),),
         step_requests=((0, 2048),),

@@ -2,7 +2,7 @@ from math import e, sqrt
 
 import pytest
 
-from core.reality.least_squares import Miss, Problem, Unknown, cauchy, soft_absolute
+from core.reality.least_squares import Miss, Problem, Unknown, bounded, cauchy, soft_absolute
 
 
 def square(errors):
@@ -29,12 +29,12 @@ def test_the_cost_adds_each_loss():
     assert soft.cost({"x": 2 * e}) == pytest.approx(5 * 2 * (sqrt(10) - 1) + 2 * (sqrt(5) - 1))
 
 
-@pytest.mark.parametrize(("loss", "pulled"), [(square, 200), (soft_absolute, 0.26), (cauchy, 0.0003)])
+@pytest.mark.parametrize(("loss", "pulled"), [(square, 200), (soft_absolute, 0.26), (cauchy, 0.0003), (bounded, 0)])
 def test_an_outlier_pulls_less_under_a_robust_loss(loss, pulled):
-    """Against four readings at 0 its pull is 1,000, 1 or 1/1,000."""
+    """Against four readings at 0 its pull is 1,000, 1, 1/1,000 or nothing."""
     vague = Unknown(prior=1, width=1e3, low=-1e4, high=1e4, linear=True)
     problem = mean_of([(0, 4), (1000, 1)], vague, loss, nudge=1e-9)
-    assert problem.solve()["x"] == pytest.approx(pulled, rel=0.2)
+    assert problem.solve()["x"] == pytest.approx(pulled, rel=0.2, abs=1e-6)
 
 
 def test_a_constant_stops_at_a_bound_and_can_leave_one():

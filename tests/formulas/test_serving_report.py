@@ -56,10 +56,10 @@ def test_a_model_that_does_not_fit_is_timed_as_if_it_did():
 
 
 def test_throughput_and_price_of_a_lone_request_on_two_devices():
-    """Over free links a token takes 34 ms, so 100 and the two steps of lag take 3.468 s, at 18 dollars an hour."""
+    """Over free links a token takes 26 ms, so 100 and a step and a half of lag take 2.639 s, at 18 dollars an hour."""
     result = estimate(accelerator(usd_per_hour=9, links={"scale_up_bytes_per_s": 1e24}), {"tp": 2})
-    dollars, near = 3.468 * 18 / 3600, partial(pytest.approx, rel=1e-3)
-    assert (result["requests_per_second"], result["output_tokens_per_second"]) == near((1 / 3.468, 100 / 3.468))
+    dollars, near = 2.639 * 18 / 3600, partial(pytest.approx, rel=1e-3)
+    assert (result["requests_per_second"], result["output_tokens_per_second"]) == near((1 / 2.639, 100 / 2.639))
     prices = result["usd_per_million_output_tokens"], result["usd_per_million_tokens"]
     assert prices == near((dollars / 100 * 1e6, dollars / 1100 * 1e6))
     roofline = result["roofline"]
@@ -69,8 +69,9 @@ def test_throughput_and_price_of_a_lone_request_on_two_devices():
 def test_a_deployment_totals_its_replicas():
     """One replica serves at most 120 requests at once, and is asked for nine tenths of that rate.
 
-    A prompt takes no time beside them, so each takes 99 steps of 34 ms.
+    Each takes 99 steps of 26 ms, and meanwhile 120 prompts add 2 ms of attention each.
     """
     found = estimate(accelerator(usd_per_hour=9), {"request_rate": 100, "tp": 1})["deployment"]
     figures = ("replicas", "usd_per_hour", "output_tokens_per_second", "max_requests_per_second")
-    assert [found[name] for name in figures] == pytest.approx([4, 36, 10_000, 4 * 0.9 * 120 / (99 * 0.034)], rel=0.08)
+    most = 3 * 0.9 * 120 / (99 * 0.026 + 120 * 0.002)
+    assert [found[name] for name in figures] == pytest.approx([3, 27, 10_000, most], rel=0.02)

@@ -1,8 +1,8 @@
 """An engine's steps on the toy model, in milliseconds.
 
-Unless a test says otherwise every kernel takes 1 ms. A layer runs 8 (four products, attention, the activation, two
-adds), and the embedding and the head 1 each, so a step takes 34 ms. A token between layers is 2 kB, which crosses a
-link in the node in 0.002 ms. Prompts have 1,000 tokens and outputs 100.
+Unless a test says otherwise every kernel takes 1 ms. A layer runs 6 (four products, attention and the activation: the
+residuals' adds are fused), and the embedding and the head 1 each, so a step takes 26 ms. A token between layers is
+2 kB, which crosses a link in the node in 0.002 ms. Prompts have 1,000 tokens and outputs 100.
 """
 
 from dataclasses import replace
@@ -10,9 +10,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from core.serving.routing import Routing
 from core.serving.step_times import StepTimes
 from core.serving.steps import Steps
 from core.spec.deployment import ENGINES, Pool, Speculation
+from core.spec.link_curves import ExchangeKernel, LinkCurves
 from core.spec.precision import SERVED_FORMATS
 from core.spec.recipe import Adapter
 from core.spec.serving import Split
@@ -30,9 +32,9 @@ def parts_ms(step):
 
 class TestDecode:
     def test_kernels_and_the_hosts_time_for_each_request(self):
-        step = steps(sequence_us=30).decode(50)
-        assert parts_ms(step) == exactly({"matmul": 17, "attention": 4, "other_kernels": 13, "host": 1.5})
-        assert step.seconds == exactly(0.0355)
+        step = steps(sequence_us=30, layer_host_us=100).decode(50)
+        assert parts_ms(step) == exactly({"matmul": 17, "attention": 4, "other_kernels": 5, "host": 1.5 + 0.4})
+        assert step.seconds == exactly(0.0279)
 
     def test_a_step_reads_every_weight_once_and_each_requests_cache(self):
         """At 1 MB a millisecond. Half-way through its output a request has 1,050 tokens of 800 bytes a layer."""
@@ -57,20 +59,62 @@ class TestDecode:
     def test_the_bound_of_a_step(self):
         """Two stages run three requests each. The terms are products, attention, then the pointwise kernels."""
         flops, moved, seconds = steps(Split(pp=2), service(part=accelerator(bytes_per_s=1e9))).decode_traffic(6)
-        assert flops == exactly(3 * (2 * 33.6e6 + 4 * 4 * 1000 * 1051 + 4 * 4500))
-        assert moved == exactly(2 * (33.6e6 + 3 * 50_600) + 4 * 3 * (1050 * 800 + 4800) + 3 * 2 * (2000 + 4 * 11_000))
+        assert flops == exactly(3 * (2 * 33.6e6 + 4 * 4 * 1000 * 1051 + 4 * 2500))
+        assert moved == exactly(2 * (33.6e6 + 3 * 50_600) + 4 * 3 * (1050 * 800 + 4800) + 3 * 2 * (2000 + 4 * 9000))
         assert seconds == exactly(moved / 1e9)
 
     def test_the_layers_products_slow_down_when_they_widen_their_weights(self):
         widened = steps(served=service(weight_format=SERVED_FORMATS["int4"]), widening_slowdown=1.5)
         assert parts_ms(widened.decode(1))["matmul"] == exactly(16 * 1.5 + 1)
 
-    def test_the_busiest_ranks_experts_take_a_fifth_longer(self):
-        served = service(model(ATTENTION, EXPERTS, layers=1, vocab=4000))
-        assert parts_ms(steps(Split(tp=2, ep=2), served, expert_imbalance=0.2).decode(1))["matmul"] == exactly(
-            4 + 2 * 1.2
+    def test_quantising_a_products_input_takes_no_kernel_of_its_own(self):
+        narrow = service(weight_format=SERVED_FORMATS["fp8"])
+        assert steps(served=narrow).decode(1).seconds == exactly(0.026)
+
+    def test_attention_computes_in_the_type_of_an_8_bit_cache_only_while_it_decodes(self):
+        """The toy part is twice as fast in fp8."""
+        part = accelerator(flops_per_s=1e12)
+        wide, narrow = (
+            steps(None, service(part=part, cache_dtype=each), graph_kernel_us=0) for each in ("bf16", "fp8")
         )
-        assert parts_ms(steps(Split(tp=2), served).decode(1))["matmul"] == exactly(4 + 2)
+        assert narrow.decode(8).parts["attention"] == exactly(wide.decode(8).parts["attention"] / 2)
+        assert narrow.step(1, 512, 0).parts["attention"] == exactly(wide.step(1, 512, 0).parts["attention"])
+
+
+class TestTheBusiestRank:
+    """Against drawn routers, in which each token picks 4 of 128 experts."""
+
+    def drawn(self, tokens, ranks, skew):
+        """The rows of each expert, by draw and rank."""
+        chance = np.random.default_rng(0)
+        liked = chance.gamma(1 / skew, size=(500, 128)) if skew else np.ones((500, 128))
+        return chance.multinomial(4 * tokens, liked / liked.sum(axis=1, keepdims=True)).reshape(500, ranks, -1)
+
+    @pytest.mark.parametrize(("tokens", "ranks", "skew"), [(64, 8, 0), (64, 4, 1), (4096, 8, 1), (1024, 16, 0.3)])
+    def test_its_rows(self, tokens, ranks, skew):
+        rows = self.drawn(tokens, ranks, skew).sum(axis=2)
+        assert Routing(128, 4, ranks, skew, 9).busiest_share(tokens) == pytest.approx(
+            rows.max(axis=1).mean() / rows.mean(), rel=0.04
+        )
+
+    @pytest.mark.parametrize(("tokens", "ranks", "skew"), [(8, 8, 0), (32, 4, 1), (256, 8, 1)])
+    def test_the_experts_that_it_reads(self, tokens, ranks, skew):
+        read = (self.drawn(tokens, ranks, skew) > 0).sum(axis=2).max(axis=1).mean()
+        assert Routing(128, 4, ranks, skew, 9).experts_read(tokens) == pytest.approx(read, rel=0.05)
+
+    def test_a_balancer_caps_the_lasting_surplus_and_one_rank_has_none(self):
+        assert Routing(128, 4, 8, 1, 0.2).busiest_share(10**9) == pytest.approx(1.2)
+        assert Routing(128, 4, 1, 1, 0.2).busiest_share(3) == 1
+
+    def test_the_step_waits_for_its_products(self):
+        """At 1 TFLOP/s, each of a token's two experts takes 10 microseconds, and two ranks share them."""
+        served = service(model(EXPERTS, layers=1, vocab=4000), accelerator(flops_per_s=1e12))
+        even, uneven = (
+            Steps(served, Split(tp=2, ep=2), constants({"expert_imbalance": most}, graph_kernel_us=0, router_skew=4))
+            for most in (0, 0.2)
+        )
+        extra = uneven.decode(10**6).parts["matmul"] - even.decode(10**6).parts["matmul"]
+        assert extra == pytest.approx(0.2 * 10**6 * 10e-6, rel=0.01)
 
 
 class TestAcrossDevices:
@@ -89,19 +133,34 @@ class TestAcrossDevices:
         ).decode(50)
         assert parts_ms(step)["tp_communication"] == exactly(9 * 2 * (0.75 * 0.1 / speed + latency))
 
+    def test_a_pair_of_pcie_cards_reaches_only_a_share_of_the_timed_link(self):
+        served = service(part=accelerator(links={"topology": "pcie"}))
+        pair = steps(Split(tp=2), served, pcie_pair_share=0.625).decode(50)
+        assert parts_ms(pair)["tp_communication"] == exactly(9 * 2 * (0.5 * 0.1 / 0.625 + 0.02))
+        assert steps(Split(tp=4), served, pcie_pair_share=0.625).decode(50) == steps(Split(tp=4), served).decode(50)
+
+    @pytest.mark.parametrize(("link_share", "ms"), [(1, 0.75 * 2), (0.5, 0.75 * 2 / 0.5), (0.1, 3 * 2)])
+    def test_tokens_are_sent_to_their_experts_or_gathered_by_every_rank_if_that_is_quicker(self, link_share, ms):
+        """Each of four ranks has 1,000 tokens, or 2 MB, which pick one expert each, are sorted, and come back."""
+        links = {"curves": LinkCurves(pass_us=0, kernels={"deepep": ExchangeKernel(link_share=link_share)})}
+        served = service(model(replace(EXPERTS, active=1), layers=1, vocab=4000), accelerator(links=links))
+        parts = parts_ms(steps(Split(ep=4, dp_attention=4), served, routing_us=100).decode(1000))
+        busiest = Routing(8, 1, 4, 0, 0).busiest_share(4000)
+        assert parts["ep_communication"] == pytest.approx(2 * (ms * busiest + 0.1))
+
     def test_a_pipeline_runs_a_group_of_requests_on_each_stage_at_the_pace_of_the_slowest(self):
         """Groups of 25. The first stage has the embedding, a layer and a send, and the last sends nothing."""
         step, send = steps(Split(pp=4), sequence_us=40).decode(100), 0.05 + 0.02
         assert parts_ms(step)["pp_communication"] == exactly(3 * send)
-        assert (step.slowest_stage_seconds * 1000, step.seconds * 1000) == exactly((9 + send, 4 * (9 + send) + 1))
+        assert (step.slowest_stage_seconds * 1000, step.seconds * 1000) == exactly((7 + send, 4 * (7 + send) + 1))
         assert sum(step.parts.values()) == exactly(step.seconds)
 
     def test_the_slowest_stage_need_not_be_the_first(self):
         """Of four layers, the middle stage of three gets two."""
-        assert steps(Split(pp=3)).decode(1).slowest_stage_seconds * 1000 == exactly(16 + 0.022)
+        assert steps(Split(pp=3)).decode(1).slowest_stage_seconds * 1000 == exactly(12 + 0.022)
 
     def test_a_lone_request_waits_for_no_other_group(self):
-        assert steps(Split(pp=4)).decode(1).seconds * 1000 == exactly(34 + 3 * 0.022)
+        assert steps(Split(pp=4)).decode(1).seconds * 1000 == exactly(26 + 3 * 0.022)
 
     def test_stages_in_different_nodes_send_through_the_card(self):
         step = steps(Split(tp=2, pp=2), service(part=accelerator(links={"devices_per_node": 2}))).decode(100)
@@ -118,8 +177,8 @@ class TestMixedSteps:
     @pytest.mark.parametrize("requests", [1, 6, 37])
     def test_the_tables_give_a_decoding_step_the_time_of_its_operators(self, split, requests):
         served = service(part=accelerator(flops_per_s=1e12, bytes_per_s=1e10))
-        direct = steps(split, served, sequence_us=30, step_us=500).decode(requests).seconds
-        assert step_times(split, served, sequence_us=30, step_us=500).seconds(requests, 1050) == pytest.approx(
+        direct = steps(split, served, sequence_us=30, layer_host_us=125).decode(requests).seconds
+        assert step_times(split, served, sequence_us=30, layer_host_us=125).seconds(requests, 1050) == pytest.approx(
             direct, rel=0.03
         )
 
@@ -139,20 +198,24 @@ class TestMixedSteps:
         )
         assert slow - fast == pytest.approx(4 * 4000 * 12_288 * 12_289 / 2 / 1e12, rel=1e-3)
 
-    def test_a_step_with_prompts_takes_at_least_the_time_to_launch_its_34_kernels(self):
-        times = step_times(eager_kernel_us=3000, compiled_kernel_us=2000)
-        eager = step_times(pool={"scheduling": ENGINES["sglang"]}, eager_kernel_us=3000, compiled_kernel_us=2000)
-        assert (times.seconds(0, 0, [[(8, 0)]]), eager.seconds(0, 0, [[(8, 0)]])) == exactly((0.068, 0.102))
-        assert eager.seconds(8, 100) == exactly(0.034)
+    @pytest.mark.parametrize(("engine", "ms"), [("sglang", 78), ("tensorrt-llm", 52), ("vllm", 52)])
+    def test_a_step_with_prompts_takes_at_least_the_time_to_launch_its_26_kernels(self, engine, ms):
+        times = step_times(pool={"scheduling": ENGINES[engine]}, eager_kernel_us=3000, compiled_kernel_us=2000)
+        assert (times.seconds(0, 0, [[(513, 0)]]), times.seconds(8, 100)) == exactly((ms / 1000, 0.026))
+
+    def test_vllm_replays_a_step_of_up_to_512_tokens_from_graphs(self):
+        slow_host, no_host = step_times(compiled_kernel_us=2000), step_times()
+        assert slow_host.seconds(12, 100, [[(500, 0)]]) == no_host.seconds(12, 100, [[(500, 0)]]) < 0.052
+        assert slow_host.seconds(13, 100, [[(500, 0)]]) == exactly(0.052)
 
     def test_each_drafted_token_costs_a_layer_and_the_head(self):
         """The embedding's kernel is spread over the four layers."""
-        assert step_times(pool={"speculation": Speculation(2, 2.0)}).seconds(1, 100) == exactly(0.034 + 2 * 0.00925)
+        assert step_times(pool={"speculation": Speculation(2, 2.0)}).seconds(1, 100) == exactly(0.026 + 2 * 0.00725)
 
     def test_a_draft_model_runs_once_for_each_drafted_token(self):
         draft = service(model(ATTENTION, MLP, layers=1, vocab=4000))
         assert step_times(pool={"speculation": Speculation(3, 2.0, draft)}).seconds(1, 100) == exactly(
-            0.034 + 3 * 0.010
+            0.026 + 3 * 0.008
         )
 
     def test_each_adapter_in_a_batch_is_read(self):

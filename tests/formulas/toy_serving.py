@@ -14,7 +14,7 @@ def engine(**changes):
     """No overhead, but that every kernel takes 1 ms."""
     plain = {each.name: 0 for each in fields(Engine)} | {
         "widening_slowdown": 1,
-        "narrow_attention": 1,
+        "pcie_pair_share": 1,
         "block_scaling": 1,
     }
     return Engine(**plain | {"graph_kernel_us": 1000} | changes)

@@ -70,6 +70,11 @@ def test_a_client_sends_again_when_it_is_answered():
     assert list(played([(0, 1, 3), (0, 1, 5), (0, 1, 3), (0, 1, 1)], clients=2).sent) == [0, 0, 3, 6]
 
 
+def test_a_reply_is_late_by_the_prompts_intake_and_by_the_steps_that_the_host_runs_apart():
+    timed = costs(step=2)._replace(intake_seconds=0.01, lag_steps=1.5)
+    assert times(played([(0, 100, 11)], timed=[timed])) == [(2 + 1 + 3, 22 + 1 + 3)]
+
+
 def test_a_drafting_step_gains_its_accepted_tokens():
     assert times(played([(0, 1, 101)], [pool(speculation=Speculation(3, 2.5))])) == [(1, 41)]
 
@@ -106,10 +111,11 @@ class TestDataParallelRanks:
     def test_they_read_their_prompts_side_by_side(self):
         assert list(played([(0, 10, 1)] * 4, [pool(tokens=10, ranks=4)], [costs(token=0.1)]).done) == [2] * 4
 
-    def test_an_aligning_engine_holds_a_lone_prompt_until_the_other_rank_has_one_or_patience_ends(self):
+    def test_an_aligning_engine_holds_prompts_until_each_rank_should_have_one_or_patience_ends(self):
+        """It takes three prompts on average until both of two ranks have drawn one."""
         aligning = [pool(ranks=2, scheduling={"aligning_steps": 50})]
-        assert played([(0, 1, 500), (10, 1, 1)], aligning).done[1] == 61
-        assert played([(0, 1, 500), (10, 1, 1), (20, 1, 1)], aligning).done[1] == 21
+        assert played([(0, 1, 500), (10, 1, 1), (20, 1, 1)], aligning).done[1] == 61
+        assert played([(0, 1, 500), (10, 1, 1), (20, 1, 1), (30, 1, 1)], aligning).done[1] == 31
 
 
 class TestTwoPools:

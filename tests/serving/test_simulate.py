@@ -177,7 +177,7 @@ def test_a_line_asks_for_no_more_context_than_the_cache_holds():
     ("name", "model", "hardware", "settings", "off_by"),
     [
         ("rtx4090_llama-3.1-8b", "meta-llama/Llama-3.1-8B", "rtx-4090", {"max_num_seqs": 256}, 0.05),
-        ("rtxpro6000_qwen3-32b", "Qwen/Qwen3-32B", "rtx-pro-6000-server", {"max_num_seqs": 128, "tp": 2}, 0.25),
+        ("rtxpro6000_qwen3-32b", "Qwen/Qwen3-32B", "rtx-pro-6000-server", {"max_num_seqs": 128, "tp": 2}, 0.1),
     ],
 )
 def test_each_request_of_a_recorded_vllm_run_is_served_when_it_was(shared, name, model, hardware, settings, off_by):
@@ -193,7 +193,7 @@ def test_each_request_of_a_recorded_vllm_run_is_served_when_it_was(shared, name,
     first, last = (np.array([float(row[column]) for row in rows]) for column in ("first_token_s", "last_token_s"))
     factor = last.max() / max(record.done)
     assert factor == pytest.approx(1, abs=off_by)
-    assert np.median(np.abs(factor * np.array(record.done) / last - 1)) < 0.04
+    assert np.median(np.abs(factor * np.array(record.done) / last - 1)) < 0.01
     assert np.percentile(np.abs(factor * np.array(record.first_token) - first), 90) < 0.05 * last.max()
 
 
@@ -233,5 +233,5 @@ class TestTables:
     def test_the_errors_with_a_source_left_out(self):
         scores = published_accuracy()["by_deployment"]
         medians = {(each["group"], each["figure"]): each["median_error"] for each in scores if "source" in each["test"]}
-        assert medians["one pool", "tpot_seconds"] < 0.17
+        assert medians["one pool", "tpot_seconds"] < 0.11
         assert medians["split or wide", "output_tokens_per_second"] < 0.2

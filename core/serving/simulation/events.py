@@ -21,8 +21,8 @@ from core.spec.parts import Experts
 from core.spec.traffic import Trace
 from core.timing.collective_time import ASSUMED_LINK_BYTES_PER_S
 
-_LAG_STEPS = 2
-"""The scheduler runs a step ahead of the device, and the replies a step behind it."""
+_LAG_STEPS = 1.5
+"""The scheduler runs a step ahead of the device, and a reply leaves half a step behind it on average."""
 _APART_SECONDS = 1e-12
 """Clients' first requests arrive one by one, so an idle engine starts on the first alone."""
 _TUNED_TOKENS = 8192
@@ -39,6 +39,8 @@ class Costs(NamedTuple):
     """Of the network cards that one request's cache leaves or enters by."""
     handover_seconds: float
     lag_steps: float = 0.0
+    intake_seconds: float = 0.0
+    """For each token of a prompt, before the engine has it."""
     first_use_seconds: float = 0.0
     """When clients first send together, the experts' kernels are tuned for shapes that the engine has not met."""
 
@@ -48,9 +50,9 @@ def costs_of(pool: Pool, constants: Constants) -> Costs:
     card = (network.nic_bytes_per_s or ASSUMED_LINK_BYTES_PER_S) * constants.efficiency.network_share
     link = card * pool.split.tp * pool.split.pp
     times, handover_ms, tuning = StepTimes(pool, constants), 0.0 if pool.role == "both" else engine.handover_ms, 0.0
-    if not pool.scheduling.compiled and any(isinstance(part, Experts) for part in pool.service.model.parts):
+    if pool.scheduling.tunes_experts and any(isinstance(part, Experts) for part in pool.service.model.parts):
         tuning = engine.first_use_steps * times.seconds(0, 0, [[(_TUNED_TOKENS, 0)]] * pool.split.dp_attention)
-    return Costs(times, Room(pool, engine), link, handover_ms / 1e3, _LAG_STEPS, tuning)
+    return Costs(times, Room(pool, engine), link, handover_ms / 1e3, _LAG_STEPS, engine.intake_us * 1e-6, tuning)
 
 
 class Sample(NamedTuple):
@@ -183,7 +185,7 @@ class _Simulation:
         first = now if request.first_token_seconds < 0 else request.first_token_seconds
         speculation, later = self._pools[pool].speculation, request.output_tokens - 1
         steps = max(1.0, later / speculation.gained_tokens if speculation else later)
-        lag = self._costs[pool].lag_steps * (now - first) / steps
+        lag = self._costs[pool].lag_steps * (now - first) / steps + self._costs[0].intake_seconds * request.input_tokens
         record.admitted[number], record.first_token[number] = request.admitted_seconds, first + lag
         record.done[number] = now + lag
         if self._workload.clients:

@@ -72,6 +72,8 @@ class Replica:
         self._stretch: _Stretch | None = None
         self._blocked_by = ""
         self._patience = pool.scheduling.aligning_steps if self._ranks > 1 and pool.role == "both" else 0
+        self._covering = self._ranks * sum(1 / rank for rank in range(1, self._ranks + 1))
+        """A prompt takes the place of a finished request on any rank, so it takes this many until each has one."""
         self._held_steps = 0
         self.load = 0
         """Requests that were sent here and have not left."""
@@ -104,7 +106,7 @@ class Replica:
 
     def _aligned(self) -> bool:
         """Whether waiting prompts may be read now. Every rank waits for one that reads, so they do so together."""
-        if self._running and len(self.waiting) < self._ranks and self._held_steps < self._patience:
+        if self._running and len(self.waiting) < self._covering and self._held_steps < self._patience:
             return False
         self._held_steps = 0
         return True
