@@ -6,15 +6,17 @@ import json
 import tomllib
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from core.errors import InputError
 from core.spec.settings import Framework
 from core.store.catalogue import StoredConfig
 from core.timing.efficiency import Efficiency
 from core.timing.kernel_curves import Curve, PartCurves
-from core.training.confidence import PublishedRun
 from ingest.config_file import RESOLVER_VERSION
+
+if TYPE_CHECKING:
+    from core.training.confidence import PublishedRun
 
 SEEDS = Path(__file__).with_name("seeds")
 DEFAULT_FRAMEWORK = "transformers"
@@ -78,7 +80,7 @@ def kernel_curves(folder: Path = SEEDS) -> tuple[PartCurves, ...]:
 
 
 @cache
-def training_holdout() -> list[PublishedRun]:
+def training_holdout() -> list["PublishedRun"]:
     """The published runs, each with the errors that `scripts/fit_training.py` found with its source left out."""
     runs: list[PublishedRun] = json.loads((SEEDS / "training_holdout.json").read_bytes())
     return runs

@@ -26,13 +26,11 @@ from core.store.workspaces import workspace
 from ingest.profiles.frame.archives import list_files
 from ingest.profiles.frame.files import File
 from ingest.profiles.frame.formats import reader_version
-from ingest.profiles.frame.reading import Runner, read_export
+from ingest.profiles.frame.reading import READ_SHARE, Runner, read_export
 
 Source = str | os.PathLike[str] | Profile
 """A path to a file, a folder or an archive, or the id or name of a stored profile."""
 _QUICK_TO_HASH_BYTES = 2**24
-_PARSED_SHARE = 0.84
-"""Parsing keeps every core busy, and what follows it does not. So a hash that can wait starts at this progress."""
 
 
 def open_profile(source: Source, *, progress: Progress = quietly, runner: Runner = read_ranks) -> Profile:
@@ -129,7 +127,7 @@ def _read(
 
         def reading(share: float) -> None:
             progress(share)
-            if share >= _PARSED_SHARE:
+            if share >= READ_SHARE:  # A hash that can wait gets the core that is now free.
                 hashing()
 
         # Content of a size never seen is new, so its reading need not wait for its hash.

@@ -29,18 +29,18 @@ class Union:
         return np.asarray(self._before[begun] - still_to_run, dtype=np.int64)
 
 
-def parents(lanes: Times, starts: Times, ends: Times) -> Times:
+def parents(lanes: Times, ends: Times) -> Times:
     """The position of the innermost interval of the same lane around each one, or -1.
 
     Intervals must be in order of lane, then start, then longest first. One that outlasts the interval in which it
     starts is not inside it.
     """
-    found = np.arange(-1, len(starts) - 1)
+    found = np.arange(-1, len(ends) - 1)
     found[1:][lanes[1:] != lanes[:-1]] = -1
-    open_ = np.flatnonzero(found >= 0)
-    while len(open_ := open_[ends[found[open_]] < ends[open_]]):
-        found[open_] = found[found[open_]]
-        open_ = open_[found[open_] >= 0]
+    open_ = np.flatnonzero((found[1:] >= 0) & (ends[:-1] < ends[1:])) + 1
+    while len(open_):
+        found[open_] = tried = found[found[open_]]
+        open_ = open_[(tried >= 0) & (ends[tried] < ends[open_])]
     return found
 
 

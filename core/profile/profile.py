@@ -46,6 +46,11 @@ def connect(spill_folder: Path, *, memory_mb: int = 450) -> Connection:
     return connection
 
 
+def release_memory(connection: Connection) -> None:
+    """Give freed memory back now, and not a second later. Setting the limit does so."""
+    connection.execute("SET memory_limit = current_setting('memory_limit')")
+
+
 def fetch(connection: Connection, query: str, parameters: Sequence[Any] | dict[str, Any] = ()) -> list[Row]:
     result = connection.execute(query, parameters)
     names = [column[0] for column in result.description]

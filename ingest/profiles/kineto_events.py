@@ -16,7 +16,7 @@ _ARGUMENTS = """
     "Module Hierarchy" VARCHAR, kernel_file VARCHAR, "Collective name" VARCHAR, "In msg nelems" BIGINT,
     "Out msg nelems" BIGINT, dtype VARCHAR, "Group size" INTEGER, "Process Group Name" VARCHAR,
     "Process Group Description" VARCHAR, "Process Group Ranks" VARCHAR, "Total Allocated" BIGINT,
-    "Total Reserved" BIGINT, "Device Type" INTEGER, "Device Id" INTEGER, Addr BIGINT, size_change BIGINT"""
+    "Total Reserved" BIGINT, "Device Type" INTEGER, "Device Id" INTEGER, Addr BIGINT"""
 _COLUMNS = {
     "ph": "VARCHAR",
     "cat": "VARCHAR",
@@ -31,7 +31,7 @@ _NANOSECONDS = {
     "DECIMAL(19, 3)": "try_cast(ts::DECIMAL(22, 3) * 1000 AS BIGINT)",
 }
 """By the type in which `ts` is read. The wide decimal takes a tenth of the time of reading a trace."""
-_RENAMED = {"Bytes": "size_change"}
+_RENAMED = {"Bytes": "bytes"}
 _RENAMED_IN_2021 = {"external id": "External id", "Input dims": "Input Dims"}
 # Events of different roles share columns, which `_TRACE` names again: an empty column costs as much as a full one.
 _EVENTS = """
@@ -49,7 +49,7 @@ _EVENTS = """
                          WHEN role = 'kernel' OR role = 'copy' THEN coalesce(args.device, try_cast(pid AS BIGINT))
                     END AS INTEGER) AS device,
            try_cast(args."est. achieved occupancy %" AS TINYINT) AS occupancy_percent,
-           coalesce(args.bytes, args.size_change) AS size_bytes, args."Device Type" = 0 AS on_host,
+           args.bytes AS size_bytes, args."Device Type" = 0 AS on_host,
            NOT isfinite(args."memory bandwidth (GB/s)") AS bare_number,
            CASE WHEN coalesce(args."Collective name", args."Process Group Name") IS NOT NULL THEN json_object(
                   'collective', args."Collective name", 'in_elements', args."In msg nelems",

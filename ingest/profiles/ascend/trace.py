@@ -24,11 +24,12 @@ _ARGUMENTS = {
     "algorithm": "alg_type",
     "size_bytes": "size(B)",
 }
-_COLUMNS = dict.fromkeys(("ph", "cat", "name", "pid", "tid", "ts", "dur", "flow"), "VARCHAR") | {
+_COLUMNS = dict.fromkeys(("ph", "cat", "name", "pid", "tid", "ts", "dur", "fl"), "VARCHAR") | {
     "args": "STRUCT(" + ", ".join(f'"{key}" VARCHAR' for key in _ARGUMENTS.values()) + ")"
 }
 _QUERY = f"""
-    SELECT id, ph, cat, name, pid, tid, flow, TRY_CAST(TRY_CAST(ts AS DECIMAL(22, 3)) * 1000 AS BIGINT) AS start_ns,
+    SELECT id, ph, cat, name, pid, tid, fl AS flow,
+           TRY_CAST(TRY_CAST(ts AS DECIMAL(22, 3)) * 1000 AS BIGINT) AS start_ns,
            try(start_ns + (TRY_CAST(dur AS DOUBLE) * 1000)::BIGINT) AS end_ns,
            {", ".join(f'args."{key}" AS {column}' for column, key in _ARGUMENTS.items())}
     FROM events WHERE ph IN ('X', 'M') OR cat = 'async_npu'"""
@@ -41,7 +42,7 @@ def read(files: Sequence[File], output: Output) -> None:
     sql = output.sql
     names = [output.fresh_name("trace") for _ in files]
     for file, name in zip(files, names, strict=True):
-        load_events(file, output, name, _COLUMNS, _QUERY, {"id": "flow"})
+        load_events(file, output, name, _COLUMNS, _QUERY, {"id": "fl"})
     parts = (f"SELECT * REPLACE (id + {index << 48} AS id) FROM {name}" for index, name in enumerate(names))
     sql.execute(f"CREATE VIEW trace AS {' UNION ALL '.join(parts)}")
     sql.execute(_LANES + _HOST + _DEVICE)

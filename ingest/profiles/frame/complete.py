@@ -1,10 +1,7 @@
 """Fill in what follows from a reader's rows: kinds, the host's call tree, who launched what, and collectives."""
 
-import numpy as np
-
-from core.profile import intervals
 from core.profile.tables import TABLES
-from ingest.profiles.frame import engine_steps, names, steps
+from ingest.profiles.frame import engine_steps, host_tree, names, steps
 from ingest.profiles.frame.output import Unit
 
 DAY_NS = 86_400 * 10**9
@@ -13,7 +10,7 @@ DAY_NS = 86_400 * 10**9
 def complete(unit: Unit) -> None:
     sql = unit.output.sql
     if unit.has("host_ops"):
-        _host_tree(unit)
+        host_tree.write(unit)
         engine_steps.mark(unit)
     if unit.has("device_events"):
         _set_aside_impossible(unit)
@@ -36,31 +33,6 @@ def _store_drafts(unit: Unit) -> None:
             unit.store(table, f"FROM {unit.table(table)}")
 
 
-def _host_tree(unit: Unit) -> None:
-    """Of events with equal times, the outer is taken to be a Python frame, then an annotation, then an operator."""
-    sql = unit.output.sql
-    columns = sql.execute(f"""
-        SELECT id, (hash(thread) >> 33)::INTEGER AS lane, start_ns, end_ns, category IS NOT DISTINCT FROM 'op' AS is_op,
-               {names.PHASE_SQL} AS phase
-        FROM {unit.table("host_ops")} WHERE id IS NOT NULL AND start_ns <= end_ns
-        ORDER BY lane, start_ns, end_ns DESC,
-                 CASE category WHEN 'python' THEN 0 WHEN 'annotation' THEN 1 WHEN 'op' THEN 2 ELSE 3 END::TINYINT, id
-    """).fetchnumpy()
-    ids = np.asarray(columns["id"])
-    parent = intervals.parents(*(np.asarray(columns.pop(name)) for name in ("lane", "start_ns", "end_ns")))
-    op = intervals.nearest(parent, np.asarray(columns["is_op"]))
-    padded = np.append(ids, -1)
-    marked = np.asarray(columns["phase"])
-    phase = np.append(marked, marked.dtype.type(0))[intervals.nearest(parent, marked > 0)]
-    sql.register("tree", {"id": ids, "parent_id": padded[parent], "op_id": padded[op], "phase": phase})
-    unit.store(
-        "host_tree",
-        f"""SELECT id, nullif(parent_id, -1) AS parent_id, nullif(op_id, -1) AS op_id,
-                   {list(names.PHASES)}[phase + 1] AS phase FROM tree""",
-    )
-    sql.unregister("tree")
-
-
 def _set_aside_impossible(unit: Unit) -> None:
     events = unit.table("device_events")
     dropped = unit.output.changed(f"""
@@ -78,7 +50,7 @@ def _link(unit: Unit) -> None:
     if not unit.has("host_ops"):
         return
     host, events = unit.table("host_ops"), unit.table("device_events")
-    # The joins run on a few narrow columns, and the wide rows pass through only once.
+    # The joins run on a few narrow columns, and the wide rows stay where they are.
     unit.output.sql.execute(f"""
         CREATE TABLE ties AS
         WITH matched AS (
@@ -96,10 +68,10 @@ def _link(unit: Unit) -> None:
         LEFT JOIN {unit.table("host_tree")} t ON t.id = coalesce(e.launch_id, e.op_id)
         LEFT JOIN {host} o ON o.id = coalesce(t.op_id, e.op_id);
 
-        CREATE OR REPLACE TABLE {events} AS
-        SELECT e.* REPLACE (t.launch_id AS launch_id, coalesce(e.launch_ns, t.launch_ns) AS launch_ns, t.op_id AS op_id,
-                            coalesce(t.op_name, e.op_name) AS op_name, coalesce(e.phase, t.phase) AS phase)
-        FROM {events} e LEFT JOIN ties t USING (id);
+        UPDATE {events} AS e
+        SET launch_id = t.launch_id, launch_ns = coalesce(e.launch_ns, t.launch_ns), op_id = t.op_id,
+            op_name = coalesce(t.op_name, e.op_name), phase = coalesce(e.phase, t.phase)
+        FROM ties t WHERE t.id = e.id;
 
         DROP TABLE ties""")
 

@@ -18,7 +18,10 @@ Rows = str | Iterable[Mapping[str, Any]]
 
 COMPLETED = ("device_events", "collectives", "device_totals")
 """Tables that `complete` adds to before they are stored."""
-_PARQUET = "FORMAT parquet, WRITE_BLOOM_FILTER false, PARQUET_VERSION V2, ROW_GROUP_SIZE 40000"
+_PARQUET = (
+    "FORMAT parquet, WRITE_BLOOM_FILTER false, PARQUET_VERSION V2, ROW_GROUP_SIZE 40000, DICTIONARY_SIZE_LIMIT 2000"
+)
+"""Ids and times never fit a dictionary, and a small limit lets the writer give up on them early."""
 
 
 @dataclass

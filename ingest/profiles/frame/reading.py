@@ -12,12 +12,15 @@ import duckdb
 from core.errors import InputError
 from core.profile.profile import connect
 from core.profile.tables import TABLES, literal
-from ingest.profiles.frame import one_job, strangers
+from ingest.profiles.frame import strangers
 from ingest.profiles.frame.files import File
 from ingest.profiles.frame.formats import Job, formats, share_out
 from ingest.profiles.frame.output import Notices, Output, json_rows
 
 Progress = Callable[[float], None]
+_PARSED_SHARE = 0.7
+READ_SHARE = 0.85
+"""The progress at which a reader is done. It keeps every core busy, and what follows it does not."""
 
 
 @dataclass(frozen=True)
@@ -51,9 +54,10 @@ def run(task: Task, progress: Progress = lambda share: None) -> Outcome:
     folder = task.folder / f"try{len(list(task.folder.iterdir()))}"
     folder.mkdir()
     with connect(folder / "spill") as sql:
-        output = Output(sql, folder, lambda share: progress(0.85 * share))
+        output = Output(sql, folder, lambda share: progress(_PARSED_SHARE * share))
         try:
             formats()[task.format].read(task.job, output)
+            progress(READ_SHARE)
             for unit in output.units:
                 complete(unit)
         except InputError as refusal:
@@ -105,6 +109,8 @@ def read_export(files: Sequence[File], folder: Path, progress: Progress, runner:
 
 
 def _of_one_job(captures: list[list[ReadUnit]], notices: Notices, folder: Path) -> list[ReadUnit]:
+    from ingest.profiles.frame import one_job
+
     with connect(folder / "spill") as sql:
         reasons = one_job.left_out(sql, captures)
     for reason in dict.fromkeys(reasons.values()):

@@ -3,15 +3,16 @@
 DuckDB parses each piece. Only a piece that it rejects goes through the slower `json_repair`.
 """
 
+import io
 import os
 import re
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 
@@ -24,9 +25,9 @@ from ingest.profiles.frame.output import Output
 
 PIECE_BYTES = 2**21
 BLOCK_BYTES = 2**17
-"""A piece is put together from blocks so small that they stay in the processor's cache, and in the allocator's."""
+"""Files are read and written in blocks so small that their memory is reused, and not asked for anew."""
 BATCH_PIECES = 20
-_LEAST_PIECES = 4
+_LEAST_PIECES = 2
 _READING_SHARE = 0.95
 """Of the progress. The rest is the parsing of the last batches."""
 MAX_VALUE_BYTES = 2**27
@@ -43,16 +44,17 @@ def load_events(
     """Create `table` from the events of a trace, and return the trace's other keys. Repairs become warnings.
 
     `columns` are the keys to read, with their SQL types. `query` selects from `events`, which has those columns and
-    `id`, a number that rises through the file. `renamed` respells keys, as SQL cannot tell two apart by letter case.
+    `id`, a number that rises through the file. `renamed` respells keys at the same length, as SQL cannot tell two
+    apart by letter case.
     """
     repairs, metadata = Repairs(), dict[str, Any]()
-    loader = _Loader(output, table, columns, query)
+    loader = _Loader(output, table, columns, query, renamed or {})
     blocks = _Blocks(file, output, repairs)
-    runs = _runs(file, iter(blocks), repairs, metadata, renamed or {})
-    saved = ((index, loader.save(index, first, runs)) for index, first in enumerate(runs))
+    runs = _runs(file, iter(blocks), repairs, metadata)
+    saved = (loader.save(number, first, runs) for number, first in enumerate(runs))
     with _one_thread_a_query(output), ThreadPoolExecutor(_WORKERS) as pool:
         waiting: deque[Future[Repairs]] = deque()
-        while batch := dict(islice(saved, blocks.batch_pieces())):
+        while batch := list(islice(saved, blocks.batch_pieces())):
             waiting.append(pool.submit(loader.load, batch))
             if len(waiting) > _WORKERS:
                 repairs.add(waiting.popleft().result())
@@ -74,62 +76,81 @@ def _one_thread_a_query(output: Output) -> Iterator[None]:
     output.sql.execute(f"SET threads = {threads}")
 
 
-class _Loader:
-    """A piece is a file that holds a JSON array. Planning is slow enough that each query takes a batch of them."""
+class _Piece(NamedTuple):
+    number: int
+    path: Path
+    in_lines: bool
+    """Else its file holds an array."""
 
-    def __init__(self, output: Output, table: str, columns: dict[str, str], query: str) -> None:
-        self.output, self.table, self.query = output, table, query
+
+class _Loader:
+    """Planning is slow enough that each query takes a batch of them."""
+
+    def __init__(
+        self, output: Output, table: str, columns: dict[str, str], query: str, renamed: dict[str, str]
+    ) -> None:
+        self.output, self.table, self.query, self.renamed = output, table, query, renamed
+        self._buffer = io.BytesIO()
         self.columns = ", ".join(f"{literal(name)}: {literal(kind)}" for name, kind in columns.items())
         nothing = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in columns.items())
         output.sql.execute(
             f"CREATE TABLE {table} AS WITH events AS (SELECT 0::BIGINT AS id, {nothing} LIMIT 0) {query}"
         )
 
-    def save(self, index: int, first: Run, more: Iterator[Run]) -> Path:
+    def save(self, number: int, first: Run, more: Iterator[Run]) -> _Piece:
         """Takes runs until the piece is full. Writing over a finished batch's file is cheaper than a fresh one."""
-        path = self.output.folder / f"{self.table}.{index % ((_WORKERS + 1) * BATCH_PIECES)}"
-        with path.open("r+b" if path.exists() else "wb") as file:
-            file.writelines([b"[", first])
-            while file.tell() < PIECE_BYTES and (run := next(more, None)):
-                file.writelines([b",", run])
-            file.write(b"]")
-            file.truncate()
-        return path
+        from ingest.profiles.frame.json_lines import respell, to_lines
 
-    def load(self, batch: dict[int, Path]) -> Repairs:
+        self._buffer.seek(0)
+        self._buffer.write(first)
+        while self._buffer.tell() < PIECE_BYTES and (run := next(more, None)):
+            self._buffer.writelines([b",", run])
+        path = self.output.folder / f"{self.table}.{number % ((_WORKERS + 1) * BATCH_PIECES)}"
+        events = self._buffer.getbuffer()[: self._buffer.tell()]
+        with events, path.open("r+b" if path.exists() else "wb") as file:
+            for old, new in self.renamed.items():
+                respell(events, old, new)
+            in_lines = to_lines(events)
+            file.write(b"" if in_lines else b"[")
+            file.writelines(events[start : start + BLOCK_BYTES] for start in range(0, len(events), BLOCK_BYTES))
+            file.write(b"" if in_lines else b"]")
+            file.truncate()
+        return _Piece(number, path, in_lines)
+
+    def load(self, batch: list[_Piece]) -> Repairs:
         repairs = Repairs()
-        try:
-            self._insert(batch, "format = 'array'")
-        except duckdb.InvalidInputException:
-            for index, path in batch.items():
-                if len(batch) > 1:
-                    repairs.add(self.load({index: path}))
-                    continue
-                events, _ = repairs.events(repairs.decode(path.read_bytes()[1:-1]))
-                path.write_bytes("\n".join(event.replace("\n", " ").replace("\r", " ") for event in events).encode())
-                self._insert(batch, "format = 'newline_delimited', ignore_errors = true")
+        for in_lines, alike in groupby(batch, lambda piece: piece.in_lines):
+            pieces = list(alike)
+            try:
+                self._insert(pieces, "format = 'newline_delimited'" if in_lines else "format = 'array'")
+            except duckdb.InvalidInputException:
+                for piece in pieces:
+                    repairs.add(self.load([piece]) if len(pieces) > 1 else self._repair(piece))
         return repairs
 
-    def _insert(self, batch: dict[int, Path], options: str) -> None:
-        limit = max(2**16, *(path.stat().st_size + 1 for path in batch.values()))
+    def _repair(self, piece: _Piece) -> Repairs:
+        from ingest.profiles.frame.json_lines import from_lines
+
+        repairs, content = Repairs(), piece.path.read_bytes()
+        events, _ = repairs.events(repairs.decode(from_lines(content) if piece.in_lines else content[1:-1]))
+        piece.path.write_bytes("\n".join(event.replace("\n", " ").replace("\r", " ") for event in events).encode())
+        self._insert([piece], "format = 'newline_delimited', ignore_errors = true")
+        return repairs
+
+    def _insert(self, pieces: list[_Piece], options: str) -> None:
+        paths = [piece.path for piece in pieces]
+        limit = max(2**16, *(path.stat().st_size + 1 for path in paths))
         with self.output.sql.cursor() as cursor:
             cursor.execute(f"""
                 INSERT INTO {self.table} WITH events AS (
-                  SELECT {min(batch) << 24}::BIGINT + row_number() OVER () AS id, *
-                  FROM read_json({file_list(batch.values())}, columns = {{{self.columns}}}, {options}, records = true,
+                  SELECT {pieces[0].number << 24}::BIGINT + row_number() OVER () AS id, *
+                  FROM read_json({file_list(paths)}, columns = {{{self.columns}}}, {options}, records = true,
                                  maximum_object_size = {limit}, hive_partitioning = false)
                 ) {self.query}""")
 
 
-def _runs(
-    file: File, blocks: Iterator[bytes], repairs: Repairs, metadata: dict[str, Any], renamed: dict[str, str]
-) -> Iterator[Run]:
+def _runs(file: File, blocks: Iterator[bytes], repairs: Repairs, metadata: dict[str, Any]) -> Iterator[Run]:
     """Runs of whole events, with commas between them. Fills `metadata` from what stands before and after."""
-
-    def respelled(text: bytes) -> bytes:
-        for old, new in renamed.items():
-            text = text.replace(f'"{old}":'.encode(), f'"{new}":'.encode())
-        return text
 
     def blocks_to_add() -> Iterator[bytes]:
         """Each is at least as long as what it is added to, so that a long value is not searched again and again."""
@@ -147,7 +168,7 @@ def _runs(
     metadata |= repairs.members(repairs.decode(rest[: opening.start()]).lstrip("\ufeff \t\r\n")[1:])
     first, rest = rest[opening.end() :], b""
     for block in chain([first], blocks_to_add()):
-        rest = respelled(rest + block)
+        rest += block
         if between := _last_boundary(rest):
             yield memoryview(rest)[: between.start() + 1]
             rest = rest[between.end() :]
