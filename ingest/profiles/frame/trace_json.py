@@ -84,7 +84,7 @@ class _Piece(NamedTuple):
 
 
 class _Loader:
-    """Planning is slow enough that each query takes a batch of them."""
+    """Planning is slow enough that each query takes a batch of pieces."""
 
     def __init__(
         self, output: Output, table: str, columns: dict[str, str], query: str, renamed: dict[str, str]
