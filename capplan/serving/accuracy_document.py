@@ -14,7 +14,7 @@ _MISSES_PER_FIGURE = 4
 _CAPTION = (
     "Median error, with the 90th percentile in brackets. Held out, each model is predicted "
     "by a fit that never saw it. Memory follows vLLM 0.19; version 0.11 kept back about 3 GiB more. "
-    "The times are of further runs, predicted as `capplan kv` does, without knowing their engine."
+    "The times are of further runs, predicted as the KV cache page does, without knowing their engine."
 )
 
 
@@ -59,8 +59,17 @@ def _scores(scores: list[Score]) -> Table:
         row = rows.setdefault(score["figure"], {"figure": FIGURES[score["figure"]], "runs": score["runs"]})
         row[score["test"]] = f"{units.percent(score['median_error'])} ({units.percent(score['p90_error'])})"
     tests = sorted(dict.fromkeys(score["test"] for score in scores), key=lambda test: "not fitted" in test)
-    shown = [Column("figure"), Column("runs", unit="number"), *(Column(test, test, blank=True) for test in tests)]
+    shown = [
+        Column("figure"),
+        Column("runs", unit="number"),
+        *(Column(test, _heading(test), blank=True) for test in tests),
+    ]
     return Table("", shown, list(rows.values()))
+
+
+def _heading(test: str) -> str:
+    """A test may begin with an engine's name, whose spelling stays."""
+    return test.capitalize() if test.islower() else test
 
 
 def _chart(figure: str, rows: list[Prediction]) -> Chart:
@@ -71,7 +80,9 @@ def _chart(figure: str, rows: list[Prediction]) -> Chart:
         (f"{row['run_id']}: {row['model']} on {row['hardware']}", engine, row["measured"], row["error"])
         for row, engine in zip(rows, engines, strict=True)
     ]
-    return Chart(FIGURES[figure], lambda: charts.predicted_against_measured(points, unit, sorted(set(engines)), 340))
+    return Chart(
+        FIGURES[figure], lambda: charts.predicted_against_measured(points, unit, sorted(set(engines)), across=3)
+    )
 
 
 def _misses(result: ServingValidation) -> Table:

@@ -34,7 +34,8 @@ def blocks(accuracy: LoadAccuracy) -> list[Block]:
     if not errors:
         return []
     caption = "Median error, with the 90th percentile in brackets." + _LEFT_OUT * (scores[0]["test"] != PREDICTED)
-    drawn = [[_chart(figure, own)] for figure in _CHARTED if (own := _of(figure, errors))]
+    sources = sorted({each["source"] for each in errors if each["figure"] in _CHARTED})
+    drawn = [[_chart(figure, own, sources)] for figure in _CHARTED if (own := _of(figure, errors))]
     return [
         _verdict(accuracy),
         _by_deployment(scores),
@@ -78,18 +79,22 @@ def _by_source(scores: Sequence[LoadScore]) -> Table:
     for score in scores:
         rows.setdefault(score["group"], {"source": score["group"]})[score["figure"]] = _cell(score)
     known = {score["figure"] for score in scores}
-    shown = [Column(figure, label, "text") for figure, label in LOAD_FIGURES.items() if figure in known]
+    shown = [Column(figure, _short(label), "text") for figure, label in LOAD_FIGURES.items() if figure in known]
     return Table("", [Column("source"), *shown], list(rows.values()))
 
 
-def _chart(figure: str, errors: Sequence[Miss]) -> Chart:
+def _short(label: str) -> str:
+    return label.replace(" per second", "/s").replace("Time to first", "First")
+
+
+def _chart(figure: str, errors: Sequence[Miss], sources: Sequence[str]) -> Chart:
+    """Charts with the same `sources` give each the same colour."""
     points = [
         (f"{each['run_id']}: {each['model']} on {each['hardware']}", each["source"], each["measured"], each["error"])
         for each in errors
     ]
-    sources = sorted({each["source"] for each in errors})
     return Chart(
-        LOAD_FIGURES[figure], lambda: charts.predicted_against_measured(points, _CHARTED[figure], sources, 420)
+        LOAD_FIGURES[figure], lambda: charts.predicted_against_measured(points, _CHARTED[figure], sources, across=2)
     )
 
 

@@ -9,12 +9,17 @@ from capplan.render.charts.theme import INK, colours
 from core.units import GIB
 
 _UNITS = {"s": 1, "ms": 1e-3, "GiB": GIB}
+_ROOM = {1: (460, 4), 2: (420, 3), 3: (340, 2)}
 
 
 def predicted_against_measured(
-    points: Sequence[tuple[str, str, float | None, float]], unit: str, sources: Iterable[str], height: int = 460
+    points: Sequence[tuple[str, str, float | None, float]], unit: str, sources: Iterable[str], across: int = 1
 ) -> alt.LayerChart:
-    """Each point is a run's name, its source, its measurement in seconds or bytes, and the prediction's error."""
+    """Each point is a run's name, its source, its measurement in seconds or bytes, and the prediction's error.
+
+    `across` is how many charts share the page's width.
+    """
+    height, legend_columns = _ROOM[across]
     table = pd.DataFrame(points, columns=["name", "source", "measured", "error"])
     table["measured"] /= _UNITS[unit]
     table["predicted"] = table.measured * (1 + table.error)
@@ -33,6 +38,6 @@ def predicted_against_measured(
     dots = (
         alt.Chart(table)
         .mark_circle(size=50, opacity=0.8)
-        .encode(x, y, colours("source", sources, columns=4), tooltip=tooltip)
+        .encode(x, y, colours("source", sources, columns=legend_columns), tooltip=tooltip)
     )
     return alt.LayerChart(layer=[diagonal.encode(x, y), dots], height=height)
