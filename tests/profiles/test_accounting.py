@@ -34,6 +34,14 @@ def test_ascend_kernels_without_a_task_type_are_read_and_the_rest_counted(tmp_pa
     assert "such as decode" in summary["warnings"][0]
 
 
+@pytest.mark.parametrize("names", [("decode", "resize"), ("resize", "decode")])
+def test_the_example_of_unread_tasks_does_not_depend_on_their_order(tmp_path, names):
+    events = ascend.trace()
+    for start, name in enumerate(names, 2600):
+        events.append(events[4] | {"name": name, "ts": ascend.stamp(start), "args": {"Task Type": "DVPP"}})
+    assert "such as decode" in summarize_profile(lone(tmp_path, "trace_view.json", events))["warnings"][0]
+
+
 @pytest.mark.slow
 def test_kernels_that_only_the_trace_has_are_counted(tmp_path):
     files = {

@@ -63,7 +63,7 @@ def filled(sql: Connection, table: str) -> bool:
 
 def report_unread(output: Output, query: str) -> None:
     """`query` gives the `name` of each device task that was not read, and whether it `is_control`."""
-    counted = f"SELECT is_control, count(*), mode(name) FROM ({query}) GROUP BY ALL"
+    counted = f"SELECT is_control, count(*), mode(name ORDER BY name) FROM ({query}) GROUP BY ALL"
     for is_control, count, name in output.sql.execute(counted).fetchall():
         if is_control:
             message = f"Signals, waits and the steps of collectives, such as {name}, do not count as kernels."

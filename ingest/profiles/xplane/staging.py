@@ -44,7 +44,8 @@ def write(file: File, output: Output, space: Space) -> None:
         _write_host(unit, device)
         if device:
             _write_device(unit, device)
-    unread = f"""SELECT count(*), mode(line) FROM spans WHERE plane LIKE '/device:%' AND duration_ns > 0
+    unread = f"""SELECT count(*), mode(line ORDER BY line) FROM spans
+                 WHERE plane LIKE '/device:%' AND duration_ns > 0
                  AND id NOT IN (SELECT id FROM work) AND NOT regexp_full_match(coalesce(line, ''), '{_SUMMARIES}')"""
     ((count, line),) = sql.execute(unread).fetchall()
     if count:
