@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import Any
 
 from core.errors import InputError
-from core.profile.profile import release_memory
 from ingest.profiles.frame.files import CutOff, File
 from ingest.profiles.frame.formats import Format, Job
 from ingest.profiles.frame.output import Output, Unit
@@ -139,9 +138,6 @@ def _unit(output: Output, header: dict[str, Any], device: int | None) -> Unit:
 
 
 def _write_host(unit: Unit, times: str) -> None:
-    """With its tree, which needs memory that the device's events will take."""
-    from ingest.profiles.frame import host_tree
-
     unit.write(
         "host_ops",
         f"""SELECT id, name, role AS category, thread, {times},
@@ -154,9 +150,6 @@ def _write_host(unit: Unit, times: str) -> None:
         f"""SELECT try_cast(name[14:] AS BIGINT) AS step, {times} FROM trace
             WHERE role = 'annotation' AND starts_with(name, 'ProfilerStep#') AND step IS NOT NULL""",
     )
-    if unit.has("host_ops"):
-        host_tree.write(unit)
-        release_memory(unit.output.sql)
 
 
 def _write_device(unit: Unit, times: str, on_device: str) -> None:

@@ -27,12 +27,10 @@ _COLUMNS = {
     "args": f"STRUCT({_ARGUMENTS})",
 }
 _NANOSECONDS = {
-    "DOUBLE": "try(ts::BIGINT * 1000 + ((ts - ts::BIGINT) * 1000)::BIGINT)",
+    "DOUBLE": "if(abs(ts) < 9e15, ts::BIGINT * 1000 + ((ts - ts::BIGINT) * 1000)::BIGINT, NULL)",
     "DECIMAL(19, 3)": "try_cast(ts::DECIMAL(22, 3) * 1000 AS BIGINT)",
 }
 """By the type in which `ts` is read. The wide decimal takes a tenth of the time of reading a trace."""
-_RENAMED = {"Bytes": "bytes"}
-_RENAMED_IN_2021 = {"external id": "External id", "Input dims": "Input Dims"}
 # Events of different roles share columns, which `_TRACE` names again: an empty column costs as much as a full one.
 _EVENTS = """
     SELECT id, name, role::ENUM('op', 'annotation', 'python', 'runtime', 'kernel', 'copy', 'memory', 'counters',
@@ -88,11 +86,11 @@ def is_merged(file: File) -> bool:
 
 def load_trace(file: File, output: Output) -> dict[str, Any]:
     """Returns the trace's header. The view's rows are in the table `loaded`, with a `process` if they were merged."""
-    renamed = _RENAMED | (_RENAMED_IN_2021 if file.head_has(rb'"Operator"|"Input dims"|"external id"') else {})
     events = _EVENTS.replace("{process}", ", split_part(pid, ' ', 1) AS process" * is_merged(file))
     ts = "DOUBLE" if _fits_a_double(file) else "DECIMAL(19, 3)"
     events = events.replace("{start_ns}", _NANOSECONDS[ts])
-    header = load_events(file, output, "loaded", _COLUMNS | {"ts": ts}, events, renamed)
+    # Memory events spell `Bytes`, and traces of 2021 `external id`. Correlation ids tell all that flows do.
+    header = load_events(file, output, "loaded", _COLUMNS | {"ts": ts}, events, any_case=True, unused_phases="sf")
     output.sql.execute(_TRACE)
     return header
 

@@ -7,8 +7,8 @@ import pytest
 
 from capplan.kinds.profile_summary.run import summarize_profile
 from capplan.profiles.queries import query_profile
-from ingest.profiles.frame import trace_json
-from ingest.profiles.frame.json_lines import from_lines, respell, to_lines
+from ingest.profiles.frame import json_pieces
+from ingest.profiles.frame.json_lines import from_lines, to_lines
 
 NAMES = ["plain", "f<{lambda()#1}>", "a|b~c", "naïve", 'say "x"', "a,\nb"]
 
@@ -37,16 +37,44 @@ def test_text_whose_braces_do_not_show_the_events_is_left_alone(written):
     assert not to_lines(memoryview(text)) and text == written
 
 
-def test_only_a_whole_key_is_respelled_even_at_either_end():
-    text = bytearray(b'"Bytes": "Bytes", "In Bytes": 1, "Bytes2": 2, "Bytes":')
-    respell(memoryview(text), "Bytes", "bytes")
-    assert text == b'"bytes": "Bytes", "In Bytes": 1, "Bytes2": 2, "bytes":'
+def flow(phase, number, **more):
+    return {"ph": phase, "id": number, "pid": 1, "tid": 7, "ts": 1669783688163331, "cat": "ac2g", "name": "a"} | more
+
+
+@pytest.mark.parametrize("style", [{}, {"indent": 2}, {"separators": (",", ":")}])
+def test_unused_events_become_spaces_and_all_others_stay(style):
+    for seed in range(40):
+        chance = random.Random(seed)
+        phases = ["X", *chance.choices(["s", "f", "X", "i", "ff"], k=chance.randint(0, 12))]
+        every = [flow(phase, number, name="n" * chance.randint(1, 50)) for number, phase in enumerate(phases)]
+        text = bytearray(json.dumps(every, **style)[1:-1].encode())
+        assert to_lines(memoryview(text), "sf")
+        used = [event for event in every if event["ph"] not in ("s", "f")]
+        assert [json.loads(line) for line in text.split(b"\n")] == used
+        assert json.loads(b"[" + from_lines(bytes(text)) + b"]") == used
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        [{"ph": "f"}],
+        [flow("f", 1, name="n" * 200)],
+        [flow("f", 1, name="a{"), {"ph": "X", "name": "b}"}],
+        [{"xy": "f"} | flow("X", 1)],
+    ],
+    ids=["short", "long", "braces join it to the next", "another key first"],
+)
+def test_an_event_that_may_not_be_a_whole_unused_one_stays(odd):
+    every = [flow("X", 0), flow("X", 1), *odd, flow("X", 2)]
+    text = bytearray(json.dumps(every)[1:-1].encode())
+    assert to_lines(memoryview(text), "sf")
+    assert json.loads(b"[" + from_lines(bytes(text)) + b"]") == every
 
 
 @pytest.mark.parametrize("piece_bytes", [300, 2**21])
 @pytest.mark.parametrize("odd", [["cut<{lambda("], ["a{", "b}"], ["a},{b"]])
 def test_braces_in_a_name_lose_no_kernel_and_raise_no_warning(tmp_path, monkeypatch, piece_bytes, odd):
-    monkeypatch.setattr(trace_json, "PIECE_BYTES", piece_bytes)
+    monkeypatch.setattr(json_pieces, "PIECE_BYTES", piece_bytes)
     names = [f"k{number}" for number in range(8)] + odd + [f"m{number}" for number in range(4)]
     kernels = [
         {"ph": "X", "cat": "kernel", "name": name, "pid": 0, "tid": 7, "ts": 1 + 10 * number, "dur": 5}

@@ -7,7 +7,7 @@ import pytest
 
 from capplan.kinds.profile_summary.run import summarize_profile
 from capplan.profiles.queries import profile_memory, profile_timeline, query_profile
-from ingest.profiles.frame import trace_json
+from ingest.profiles.frame import json_pieces, trace_json
 from tests.profiles.traces import ALL_REDUCE, EPOCH_US, Trace, training
 
 TIMES = ("span_us", "compute_us", "communication_us", "exposed_communication_us", "idle_us")
@@ -109,7 +109,7 @@ def test_a_kernel_leads_to_its_operator_phase_and_python_frame(tmp_path):
 
 
 def test_each_repair_is_counted_in_a_trace_of_many_pieces(tmp_path, monkeypatch):
-    monkeypatch.setattr(trace_json, "PIECE_BYTES", 700)
+    monkeypatch.setattr(json_pieces, "PIECE_BYTES", 700)
     monkeypatch.setattr(trace_json, "BATCH_PIECES", 2)
     trace = training(4).python("PATH", 0, 5).python("CONTROL", 0, 4).python("BYTES", 0, 3).python("QUOTE", 0, 2)
     trace.copy(10, 1, launch=2).span(

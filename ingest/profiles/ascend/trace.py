@@ -24,11 +24,11 @@ _ARGUMENTS = {
     "algorithm": "alg_type",
     "size_bytes": "size(B)",
 }
-_COLUMNS = dict.fromkeys(("ph", "cat", "name", "pid", "tid", "ts", "dur", "fl"), "VARCHAR") | {
+_COLUMNS = dict.fromkeys(("ph", "cat", "name", "pid", "tid", "ts", "dur", "id"), "VARCHAR") | {
     "args": "STRUCT(" + ", ".join(f'"{key}" VARCHAR' for key in _ARGUMENTS.values()) + ")"
 }
 _QUERY = f"""
-    SELECT id, ph, cat, name, pid, tid, fl AS flow,
+    SELECT id, ph, cat, name, pid, tid, flow_id AS flow,
            TRY_CAST(TRY_CAST(ts AS DECIMAL(22, 3)) * 1000 AS BIGINT) AS start_ns,
            try(start_ns + (TRY_CAST(dur AS DOUBLE) * 1000)::BIGINT) AS end_ns,
            {", ".join(f'args."{key}" AS {column}' for column, key in _ARGUMENTS.items())}
@@ -42,7 +42,7 @@ def read(files: Sequence[File], output: Output) -> None:
     sql = output.sql
     names = [output.fresh_name("trace") for _ in files]
     for file, name in zip(files, names, strict=True):
-        load_events(file, output, name, _COLUMNS, _QUERY, {"id": "fl"})
+        load_events(file, output, name, _COLUMNS, _QUERY)
     parts = (f"SELECT * REPLACE (id + {index << 48} AS id) FROM {name}" for index, name in enumerate(names))
     sql.execute(f"CREATE VIEW trace AS {' UNION ALL '.join(parts)}")
     sql.execute(_LANES + _HOST + _DEVICE)

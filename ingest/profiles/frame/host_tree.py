@@ -9,8 +9,6 @@ from ingest.profiles.frame.output import Unit
 
 def write(unit: Unit) -> None:
     """Of events with equal times, the outer is taken to be a Python frame, then an annotation, then an operator."""
-    if unit.has("host_tree"):
-        return
     sql = unit.output.sql
     columns = sql.execute(f"""
         SELECT id, (hash(thread) >> 33)::INTEGER AS lane, end_ns, category IS NOT DISTINCT FROM 'op' AS is_op,

@@ -10,7 +10,7 @@ from typing import Any
 import duckdb
 
 from core.errors import InputError
-from core.profile.profile import connect
+from core.profile.profile import connect, release_memory
 from core.profile.tables import TABLES, literal
 from ingest.profiles.frame import strangers
 from ingest.profiles.frame.files import File
@@ -57,6 +57,7 @@ def run(task: Task, progress: Progress = lambda share: None) -> Outcome:
         output = Output(sql, folder, lambda share: progress(_PARSED_SHARE * share))
         try:
             formats()[task.format].read(task.job, output)
+            release_memory(sql)
             progress(READ_SHARE)
             for unit in output.units:
                 complete(unit)
