@@ -136,10 +136,10 @@ def _read(
             if stamp:
                 store.remember_source(database(), stamp, profile.id)
             return profile
-        folder = read_export(files, work, reading, runner)
-        read = Profile(id=hashing().result(), name=name, size_bytes=size_bytes, folder=folder)
-        with Tables(read) as tables:
-            figures = summary.catalogue_row(tables)
+        with read_export(files, work, reading, runner) as (folder, scratch):
+            read = Profile(id=hashing().result(), name=name, size_bytes=size_bytes, folder=folder)
+            with Tables(read, scratch=scratch) as tables:
+                figures = summary.catalogue_row(tables)
         return store.publish(database(), read, reader_version(), figures, stamp)
 
 

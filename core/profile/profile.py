@@ -91,9 +91,11 @@ def _stored(table: str, file: Path) -> list[str]:
 class Tables:
     """SQL over the tables and views of some profiles. Each is defined when a query first names it."""
 
-    def __init__(self, *profiles: Profile) -> None:
+    def __init__(self, *profiles: Profile, scratch: Connection | None = None) -> None:
+        """`scratch` is an empty database to use, since a new one takes longer to start than most queries run."""
         self.profiles = profiles
-        self.connection = connect(Path(tempfile.gettempdir()) / f"capplan-{uuid.uuid4().hex}", memory_mb=600)
+        spill_folder = Path(tempfile.gettempdir()) / f"capplan-{uuid.uuid4().hex}"
+        self.connection = scratch.cursor() if scratch else connect(spill_folder, memory_mb=600)
         self._defined: set[str] = set()
 
     def __enter__(self) -> Self:

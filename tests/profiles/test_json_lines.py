@@ -7,7 +7,7 @@ import pytest
 
 from capplan.kinds.profile_summary.run import summarize_profile
 from capplan.profiles.queries import query_profile
-from ingest.profiles.frame import json_pieces
+from ingest.profiles.frame import json_pieces, trace_json
 from ingest.profiles.frame.json_lines import from_lines, to_lines
 
 NAMES = ["plain", "f<{lambda()#1}>", "a|b~c", "naïve", 'say "x"', "a,\nb"]
@@ -75,6 +75,7 @@ def test_an_event_that_may_not_be_a_whole_unused_one_stays(odd):
 @pytest.mark.parametrize("odd", [["cut<{lambda("], ["a{", "b}"], ["a},{b"]])
 def test_braces_in_a_name_lose_no_kernel_and_raise_no_warning(tmp_path, monkeypatch, piece_bytes, odd):
     monkeypatch.setattr(json_pieces, "PIECE_BYTES", piece_bytes)
+    monkeypatch.setattr(trace_json, "ARRAY_PIECES", 1)
     names = [f"k{number}" for number in range(8)] + odd + [f"m{number}" for number in range(4)]
     kernels = [
         {"ph": "X", "cat": "kernel", "name": name, "pid": 0, "tid": 7, "ts": 1 + 10 * number, "dur": 5}
@@ -83,3 +84,16 @@ def test_braces_in_a_name_lose_no_kernel_and_raise_no_warning(tmp_path, monkeypa
     (path := tmp_path / "trace.json").write_text(json.dumps({"traceEvents": kernels}, indent=1))
     assert query_profile(path, "SELECT name FROM device_events ORDER BY id") == [{"name": name} for name in names]
     assert not summarize_profile(path)["warnings"]
+
+
+def test_kernels_between_flows_are_all_read_from_lines_that_need_repair(tmp_path, monkeypatch):
+    monkeypatch.setattr(json_pieces, "PIECE_BYTES", 1500)
+    names = [f"k\t{number}" if number % 30 == 29 else f"k{number}" for number in range(90)]
+    every = []
+    for number, name in enumerate(names):
+        kernel = {"ph": "X", "cat": "kernel", "name": name, "pid": 0, "tid": 7, "ts": 1 + 10 * number, "dur": 5}
+        every += [flow("s", number), kernel, flow("f", number)]
+    (path := tmp_path / "trace.json").write_text(json.dumps({"traceEvents": every}, indent=1).replace("\\t", "\t"))
+    assert path.stat().st_size > 3 * trace_json.ARRAY_PIECES * 1500
+    assert query_profile(path, "SELECT name FROM device_events ORDER BY id") == [{"name": name} for name in names]
+    assert summarize_profile(path)["warnings"] == ["Repaired 3 raw control characters in trace.json."]

@@ -1,7 +1,8 @@
 """Read an export into a folder of tables: share out its files, run each job, and number the units."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count, groupby
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 import duckdb
 
 from core.errors import InputError
-from core.profile.profile import connect, release_memory
+from core.profile.profile import Connection, connect, release_memory
 from core.profile.tables import TABLES, literal
 from ingest.profiles.frame import strangers
 from ingest.profiles.frame.files import File
@@ -20,7 +21,7 @@ from ingest.profiles.frame.output import Notices, Output, json_rows
 Progress = Callable[[float], None]
 _PARSED_SHARE = 0.7
 READ_SHARE = 0.85
-"""The progress at which a reader is done. It keeps every core busy, and what follows it does not."""
+"""The progress at which the work that keeps every core busy is done."""
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,6 @@ Runner = Callable[[Sequence[Task], Progress], Iterable[Outcome]]
 
 def run(task: Task, progress: Progress = lambda share: None) -> Outcome:
     """A refusal is returned, not raised, so that one bad rank does not cost the others."""
-    from ingest.profiles.frame.complete import complete
-
     task.folder.mkdir(parents=True, exist_ok=True)
     folder = task.folder / f"try{len(list(task.folder.iterdir()))}"
     folder.mkdir()
@@ -57,10 +56,7 @@ def run(task: Task, progress: Progress = lambda share: None) -> Outcome:
         output = Output(sql, folder, lambda share: progress(_PARSED_SHARE * share))
         try:
             formats()[task.format].read(task.job, output)
-            release_memory(sql)
-            progress(READ_SHARE)
-            for unit in output.units:
-                complete(unit)
+            _complete(output, progress)
         except InputError as refusal:
             return refusal
         except (duckdb.DataError, duckdb.InvalidInputException) as error:
@@ -72,6 +68,17 @@ def run(task: Task, progress: Progress = lambda share: None) -> Outcome:
         output.units[0].rows[:0] = output.rows
     about = {"format": task.format, "source": task.job.files[0].name}
     return [ReadUnit(unit.folder, about | unit.about, unit.rows) for unit in output.units]
+
+
+def _complete(output: Output, progress: Progress) -> None:
+    from ingest.profiles.frame import complete
+
+    release_memory(output.sql)
+    for unit in output.units:
+        complete.host(unit)
+    progress(READ_SHARE)
+    for unit in output.units:
+        complete.device(unit)
 
 
 def one_by_one(tasks: Sequence[Task], progress: Progress) -> Iterable[Outcome]:
@@ -86,8 +93,11 @@ def one_by_one(tasks: Sequence[Task], progress: Progress) -> Iterable[Outcome]:
         done += task.size_bytes
 
 
-def read_export(files: Sequence[File], folder: Path, progress: Progress, runner: Runner = one_by_one) -> Path:
-    """Works in `folder`, and returns the folder of tables inside it."""
+@contextmanager
+def read_export(
+    files: Sequence[File], folder: Path, progress: Progress, runner: Runner
+) -> Iterator[tuple[Path, Connection]]:
+    """Works in `folder`. Gives the folder of tables inside it, and a scratch database that is still open."""
     from ingest.profiles.frame.archives import unpack
 
     notices = Notices()
@@ -103,17 +113,17 @@ def read_export(files: Sequence[File], folder: Path, progress: Progress, runner:
         raise refusals[0]
     for refusal in refusals:
         notices.warn("unreadable_file", f"Left out: {refusal}", 1)
-    units = _of_one_job(captures, notices, folder) if captures[1:] else captures[0]
-    strangers.report(left, notices)
-    numbered = _numbered(units, notices, several_files=len(files) > 1)
-    return _gather(numbered, notices, folder / "tables")
+    with connect(folder / "spill") as sql:
+        units = _of_one_job(sql, captures, notices) if captures[1:] else captures[0]
+        strangers.report(left, notices)
+        numbered = _numbered(units, notices, several_files=len(files) > 1)
+        yield _gather(sql, numbered, notices, folder / "tables"), sql
 
 
-def _of_one_job(captures: list[list[ReadUnit]], notices: Notices, folder: Path) -> list[ReadUnit]:
+def _of_one_job(sql: Connection, captures: list[list[ReadUnit]], notices: Notices) -> list[ReadUnit]:
     from ingest.profiles.frame import one_job
 
-    with connect(folder / "spill") as sql:
-        reasons = one_job.left_out(sql, captures)
+    reasons = one_job.left_out(sql, captures)
     for reason in dict.fromkeys(reasons.values()):
         names = [captures[index][0].about["source"] for index in reasons if reasons[index] == reason]
         message = f"Left out of every figure: {', '.join(names)}, since {reason}. Open it alone, or compare the two."
@@ -147,17 +157,16 @@ def ranges(numbers: Iterable[int]) -> str:
     return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 
 
-def _gather(numbered: list[tuple[int, ReadUnit]], notices: Notices, tables: Path) -> Path:
-    with connect(tables.with_name("spill")) as sql:
-        for index, (rank, unit) in enumerate(numbered):
-            target = tables / f"unit={index}" / f"rank={rank}"
-            target.parent.mkdir(parents=True)
-            unit.folder.rename(target)
-            told = [row | {"scope": "unit"} for row in unit.notices]
-            told += [row | {"scope": "profile"} for row in notices.rows if index == 0]
-            for table, rows in (("ranks", [unit.about]), ("warnings", told)):
-                if rows:
-                    file = target / f"{table}.c{len(TABLES[table])}.parquet"
-                    query = json_rows(tables.with_name("rows"), table, rows)
-                    sql.execute(f"COPY ({query}) TO {literal(file)} (FORMAT parquet)")
+def _gather(sql: Connection, numbered: list[tuple[int, ReadUnit]], notices: Notices, tables: Path) -> Path:
+    for index, (rank, unit) in enumerate(numbered):
+        target = tables / f"unit={index}" / f"rank={rank}"
+        target.parent.mkdir(parents=True)
+        unit.folder.rename(target)
+        told = [row | {"scope": "unit"} for row in unit.notices]
+        told += [row | {"scope": "profile"} for row in notices.rows if index == 0]
+        for table, rows in (("ranks", [unit.about]), ("warnings", told)):
+            if rows:
+                file = target / f"{table}.c{len(TABLES[table])}.parquet"
+                query = json_rows(tables.with_name("rows"), table, rows)
+                sql.execute(f"COPY ({query}) TO {literal(file)} (FORMAT parquet)")
     return tables
