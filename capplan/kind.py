@@ -17,13 +17,12 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal, NamedTuple
 
 from capplan.progress import Progress, quietly
-from core.spec.settings import Setting
+from core.spec.setting import Setting
 from core.store.typed_columns import Column, KindView
 
 
@@ -132,23 +131,24 @@ def _column(line: str) -> Column:
 
 @cache
 def kinds() -> dict[str, Kind]:
-    folder = import_module("capplan.kinds")
-    names = [each.name for each in pkgutil.iter_modules(folder.__path__) if each.ispkg]
-    return {name: import_module(f"{folder.__name__}.{name}").KIND for name in names}
+    return {name: _kind(name) for name in _folders()}
 
 
 def by_command(only: str | None = None) -> dict[str, Kind]:
-    """All the kinds, or just the one whose command is `only` if its folder has that name too, which starts sooner."""
-    if (
-        only
-        and only.isidentifier()
-        and (spec := find_spec(f"capplan.kinds.{only}"))
-        and spec.submodule_search_locations
-    ):
-        kind = import_module(spec.name).KIND
-        if kind.command == only:
+    """All the kinds, or just the one whose command is `only` if that is in its folder's name, which starts sooner."""
+    for name in _folders():
+        if only and only in name and (kind := _kind(name)).command == only:
             return {only: kind}
     return {kind.command: kind for kind in kinds().values()}
+
+
+def _folders() -> list[str]:
+    return [each.name for each in pkgutil.iter_modules(import_module("capplan.kinds").__path__) if each.ispkg]
+
+
+def _kind(folder: str) -> Kind:
+    kind: Kind = import_module(f"capplan.kinds.{folder}").KIND
+    return kind
 
 
 def label(kind: str) -> str:

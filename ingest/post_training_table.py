@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from core.errors import InputError
 from core.post_training.scenario import unused_settings
 from core.spec.post_training import ALGORITHMS, POST_TRAINING_SETTINGS
-from core.spec.settings import check_settings
+from core.spec.setting import check_settings
 from ingest.run_words import PATTERNS, TRUTH, Settings, extra, match
 from ingest.sheets import Row, read_sheet
 

@@ -1,4 +1,9 @@
-"""The text files that ship with capplan: hardware, model dimensions, frameworks and fitted constants."""
+"""The text files that ship with capplan: hardware, model dimensions, frameworks and fitted constants.
+
+Every command loads this module, so each function imports the types that it builds.
+"""
+
+from __future__ import annotations
 
 import csv
 import hashlib
@@ -9,13 +14,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from core.errors import InputError
-from core.spec.settings import Framework
 from core.store.catalogue import StoredConfig
-from core.timing.efficiency import Efficiency
-from core.timing.kernel_curves import Curve, PartCurves
-from ingest.config_file import RESOLVER_VERSION
 
 if TYPE_CHECKING:
+    from core.spec.settings import Framework
+    from core.timing.efficiency import Efficiency
+    from core.timing.kernel_curves import PartCurves
     from core.training.confidence import PublishedRun
 
 SEEDS = Path(__file__).with_name("seeds")
@@ -33,6 +37,8 @@ def catalogue_digest() -> str:
 
 
 def catalogue() -> tuple[list[dict[str, Any]], list[StoredConfig]]:
+    from ingest.config_file import RESOLVER_VERSION
+
     hardware = [{column: value or None for column, value in row.items()} for row in read_table("hardware.csv")]
     models = json.loads((SEEDS / "models.json").read_bytes())
     return hardware, [
@@ -49,6 +55,8 @@ def launch_rules() -> dict[str, list[dict[str, Any]]]:
 @cache
 def frameworks() -> dict[str, Framework]:
     """A framework's `like` names another whose entries it starts from."""
+    from core.spec.settings import Framework
+
     found: dict[str, Framework] = {}
     for name, entry in tomllib.loads((SEEDS / "frameworks.toml").read_text(encoding="utf-8")).items():
         base = vars(found[entry["like"]]) if "like" in entry else {}
@@ -67,12 +75,16 @@ def framework(name: str | None) -> Framework:
 
 @cache
 def efficiency() -> Efficiency:
+    from core.timing.efficiency import Efficiency
+
     constants = {row["name"]: float(row["value"]) for row in read_table("training_constants.csv")}
     return Efficiency(kernel_curves=kernel_curves(), **constants)
 
 
 def kernel_curves(folder: Path = SEEDS) -> tuple[PartCurves, ...]:
     """What `scripts/fit_kernels.py` wrote."""
+    from core.timing.kernel_curves import Curve, PartCurves
+
     return tuple(
         PartCurves({kernel: Curve(**curve) for kernel, curve in entry["curves"].items()}, **entry["part"])
         for entry in json.loads((folder / KERNEL_CURVES_FILE).read_bytes())["parts"]
@@ -80,7 +92,7 @@ def kernel_curves(folder: Path = SEEDS) -> tuple[PartCurves, ...]:
 
 
 @cache
-def training_holdout() -> list["PublishedRun"]:
+def training_holdout() -> list[PublishedRun]:
     """The published runs, each with the errors that `scripts/fit_training.py` found with its source left out."""
     runs: list[PublishedRun] = json.loads((SEEDS / "training_holdout.json").read_bytes())
     return runs

@@ -6,7 +6,8 @@ from typing import get_args, get_type_hints
 
 from capplan.kind import Kind, kinds
 from core.spec.post_training import OWN_SETTINGS
-from core.spec.settings import SETTINGS, Setting
+from core.spec.setting import Setting
+from core.spec.settings import SETTINGS
 from ingest import seed_files
 from ingest.families import readers
 

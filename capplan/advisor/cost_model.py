@@ -14,7 +14,8 @@ from capplan.kinds.what_if.run import what_if
 from capplan.training.launch import overlaid
 from core.errors import InputError, closest
 from core.profile.profile import Profile
-from core.spec.settings import SETTINGS, check_settings
+from core.spec.setting import check_settings
+from core.spec.settings import SETTINGS
 from core.store.catalogue import HardwareRow
 from core.training.results import Config
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from capplan.kind import MODEL, Subject
-from core.spec.settings import Setting
+from core.spec.setting import Setting
 
 _METAVARS = {"profile": "PATH", "capture": "PATH", "calibration": "NAME", "files": "PATH", "trace": "FILE"}
 

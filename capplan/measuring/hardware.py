@@ -12,7 +12,7 @@ from capplan.measuring.settings import MEASURE_SETTINGS, Options
 from capplan.progress import Progress, quietly
 from capplan.reality.calibrating import calibrate
 from core.errors import InputError
-from core.spec.settings import check_settings
+from core.spec.setting import check_settings
 from ingest import local_device
 from ingest.hardware_table import PEAK_COLUMNS
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from core.errors import InputError
-from core.spec.settings import SETTINGS, Setting
+from core.spec.setting import Setting
+from core.spec.settings import SETTINGS
 
 _JOB = {
     name: SETTINGS[name]._replace(group="step") for name in ("batchsize", "seqlen", "grad_accum", "fused_optimizer")

@@ -12,7 +12,7 @@ from core.errors import InputError
 from core.post_training.constants import Constants
 from core.post_training.scenario import DEFAULTS, LIMITS, Wanted, library_defaults
 from core.spec.post_training import ALGORITHMS, POST_TRAINING_SETTINGS, Library
-from core.spec.settings import check_settings
+from core.spec.setting import check_settings
 from core.training import scenario as training
 from ingest import post_training_seeds, seed_files
 

@@ -5,7 +5,6 @@ from dataclasses import KW_ONLY, dataclass
 
 from capplan.render.blocks import Bullets, Chart, Code, Paragraph, Verdict
 from capplan.render.figures import Metrics, Row, Table
-from core.spec.model import LANGUAGE_ONLY
 
 
 @dataclass(frozen=True)
@@ -74,6 +73,8 @@ class Document:
 
     def __post_init__(self) -> None:
         """A headline about a part of a model says so, whatever the analysis."""
+        from core.spec.model import LANGUAGE_ONLY
+
         said, first = self.data.get("warnings"), next(iter(self.blocks), None)
         if isinstance(first, Verdict) and isinstance(said, list) and any(LANGUAGE_ONLY in str(line) for line in said):
             text = f"{first.text} That is for the language model alone: its other parts are left out."

@@ -6,10 +6,9 @@ bytes. The glossary holds the keys for which that rule would read badly, and wha
 
 import re
 from collections.abc import Mapping
+from functools import cache
 from typing import NamedTuple
 
-from core.spec.serving import SERVING_SETTINGS
-from core.spec.settings import SETTINGS
 from core.units import Unit
 
 
@@ -106,11 +105,18 @@ GLOSSARY = {
     },
     "share": Term("Share", "share"),
 }
-SETTING_LABELS = {name: setting.label for name, setting in (SERVING_SETTINGS | SETTINGS).items()}
 
 _SUFFIXES: dict[str, Unit] = {"bytes": "bytes", "seconds": "seconds", "us": "us", "usd": "usd"}
 _LAST_WORDS: dict[str, Unit] = {"share": "share", "utilization": "share", "ratio": "share", "flops": "flops"}
 _ACRONYMS = {"usd": "cost", "flops": "FLOPs", "gpus": "devices", "ttft": "first token", "tpot": "each later token"}
+
+
+@cache
+def _setting_labels() -> dict[str, str]:
+    from core.spec.serving import SERVING_SETTINGS
+    from core.spec.settings import SETTINGS
+
+    return {name: setting.label for name, setting in (SERVING_SETTINGS | SETTINGS).items()}
 
 
 def term(key: str, own: Mapping[str, str] | None = None) -> tuple[str, Unit]:
@@ -119,7 +125,7 @@ def term(key: str, own: Mapping[str, str] | None = None) -> tuple[str, Unit]:
     suffix = _SUFFIXES.get(words[-1]) if len(words) > 1 else None
     implied = suffix or _LAST_WORDS.get(words[-1]) or ("usd" if "usd" in words else "text")
     text = " ".join(_ACRONYMS.get(word, word) for word in (words[:-1] if suffix else words))
-    known = GLOSSARY.get(key) or Term(SETTING_LABELS.get(key) or text[:1].upper() + text[1:])
+    known = GLOSSARY.get(key) or Term(_setting_labels().get(key) or text[:1].upper() + text[1:])
     return (own or {}).get(key, known.label), known.unit or implied
 
 
@@ -149,7 +155,7 @@ def in_words(text: str, own: Mapping[str, str] | None = None) -> str:
 
     What is quoted stays, and so does a keyword that is also a plain word, such as precision.
     """
-    labels = SETTING_LABELS | {"hardware": term("hardware")[0]} | dict(own or {})
+    labels = _setting_labels() | {"hardware": term("hardware")[0]} | dict(own or {})
 
     def swap(found: re.Match[str]) -> str:
         name = (found[2] or "").replace("-", "_") if found[1] else found[2]

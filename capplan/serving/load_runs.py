@@ -8,7 +8,7 @@ from capplan.catalogue.hardware import list_hardware, load_hardware
 from capplan.catalogue.models import named_model
 from core.errors import InputError
 from core.serving.simulation.replay import LoadReplay
-from core.spec.settings import check_settings
+from core.spec.setting import check_settings
 from core.spec.simulation import SIMULATION_SETTINGS
 from ingest import load_table, seed_files
 from ingest.loose_hardware import identify

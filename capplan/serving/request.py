@@ -15,7 +15,7 @@ from core.serving.simulation.pools import Served
 from core.serving.simulation.results import SimulationReport
 from core.spec.deployment import Deployment
 from core.spec.hardware import Accelerator
-from core.spec.settings import Setting, check_settings
+from core.spec.setting import Setting, check_settings
 from ingest import serving_seeds
 from ingest.launch_lines import Asked, launch
 from ingest.traffic_shapes import shapes

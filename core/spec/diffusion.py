@@ -6,7 +6,8 @@ from typing import Any
 from core.spec.model import Model
 from core.spec.parts import LatentDecoder
 from core.spec.serving import SERVING_SETTINGS
-from core.spec.settings import SETTINGS, Setting
+from core.spec.setting import Setting
+from core.spec.settings import SETTINGS
 
 DIFFUSION_SETTINGS = {
     "image_size": Setting("picture", "Image size", str, "Pixels, such as 1280x720; by default the pipeline's"),

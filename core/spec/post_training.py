@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from core.spec.deployment import ENGINES
 from core.spec.job import MAX_SEQ_LEN
-from core.spec.settings import SETTINGS, Setting
+from core.spec.setting import Setting
+from core.spec.settings import SETTINGS
 
 MAX_SEQUENCES = 2**18
 """In one step."""

@@ -10,7 +10,8 @@ from core.spec.media import MEDIA_SETTINGS, Media
 from core.spec.model import Model
 from core.spec.precision import SERVED_FORMATS, Precision, WeightFormat
 from core.spec.recipe import Adapter
-from core.spec.settings import SETTINGS, Setting
+from core.spec.setting import Setting
+from core.spec.settings import SETTINGS
 
 CACHE_DTYPES = ("bf16", "fp16", "fp8", "int8", "fp4", "fp32")
 _NO_MEDIA = Media()

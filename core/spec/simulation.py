@@ -3,7 +3,7 @@
 from core.spec.deployment import ENGINES, ROUTERS
 from core.spec.job import MAX_SEQ_LEN
 from core.spec.serving import REQUEST_MEDIA, SERVING_SETTINGS
-from core.spec.settings import Setting
+from core.spec.setting import Setting
 from core.spec.traffic import MAX_REQUESTS
 
 MAX_REPLICAS = 4096

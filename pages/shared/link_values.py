@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from core.errors import InputError
-from core.spec.settings import Setting
+from core.spec.setting import Setting
 
 T = TypeVar("T")
 _NUMBER = re.compile(r"\$?(\d{1,3}(?:,\d{3})+|[\d_]*)(\.\d+)?(e[+-]?\d{1,3})? ?([km]?)")

@@ -11,7 +11,7 @@ from core.serving.diffusion import DEFAULTS
 from core.spec.diffusion import DIFFUSION_SETTINGS
 from core.spec.media import settings_for
 from core.spec.model import Model
-from core.spec.settings import Setting
+from core.spec.setting import Setting
 from ingest.diffusion_pipelines import pipeline_of
 from pages.shared import settings
 

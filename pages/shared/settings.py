@@ -7,7 +7,7 @@ from typing import Any
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from core.spec.settings import Setting
+from core.spec.setting import Setting
 from pages.shared import link_values, scenario
 from pages.shared.text import page_labels
 

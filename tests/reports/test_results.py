@@ -56,3 +56,14 @@ def test_an_estimate_loads_no_heavy_library(data_dir):
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "core.training.planner" in loaded
     assert not {"altair", "pandas", "pydantic", "scipy", "streamlit", "torch", "transformers"} & set(loaded)
+
+
+def test_a_summary_as_json_loads_nothing_of_planning(data_dir, tmp_path):
+    capplan.list_models()
+    kernel = '{"ph": "X", "cat": "kernel", "name": "k", "pid": 0, "tid": 7, "ts": 1, "dur": 5}'
+    (path := tmp_path / "trace.json").write_text(f"[{kernel}]")
+    code = "import sys; from capplan.cli import main; main(['summary', sys.argv[1], '--json']); print(*sys.modules)"
+    ran = subprocess.run([sys.executable, "-c", code, path], capture_output=True, text=True, check=True)
+    loaded = set(ran.stdout.split())
+    assert "ingest.profiles.kineto" in loaded
+    assert not {"core.spec.model", "core.timing.efficiency", "capplan.kinds.estimate", "pandas"} & loaded

@@ -1,7 +1,7 @@
 """Rank an Ascend capture's kernels by their AI Core counters: Cube and Vector use, stalls, L2 hits and the bound."""
 
 from capplan.kind import PROFILE, Kind
-from core.spec.settings import Setting
+from core.spec.setting import Setting
 
 ORDERS = {
     "duration": "Most time",

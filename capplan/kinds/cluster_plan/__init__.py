@@ -1,7 +1,7 @@
 """Schedule many jobs and services on the clusters: what is on time, what it costs, and whether to rent or buy."""
 
 from capplan.kind import Kind, Subject
-from core.spec.settings import Setting
+from core.spec.setting import Setting
 
 _KEEP = "A saved cluster plan. Its jobs that started before today stay as they are"
 KIND = Kind(

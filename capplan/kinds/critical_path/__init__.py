@@ -1,7 +1,7 @@
 """Find what decides a step's length, across streams and ranks, and replay it to say what a fix would gain."""
 
 from capplan.kind import PROFILE, Kind
-from core.spec.settings import Setting
+from core.spec.setting import Setting
 
 KIND = Kind(
     package=__name__,

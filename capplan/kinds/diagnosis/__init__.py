@@ -1,7 +1,7 @@
 """Diagnose a profile: ranked findings, each with its evidence, its cost and what to try."""
 
 from capplan.kind import HARDWARE, PROFILE, Kind
-from core.spec.settings import Setting
+from core.spec.setting import Setting
 
 _PART = HARDWARE._replace(
     help="The accelerator that ran, where the capture does not name it", required=False, flag=True

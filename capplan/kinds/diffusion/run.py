@@ -12,7 +12,7 @@ from core.serving.diffusion import DEFAULTS, PartCost, Setup, device_bytes, part
 from core.spec.diffusion import DIFFUSION_SETTINGS
 from core.spec.job import Layout
 from core.spec.media import settings_for
-from core.spec.settings import check_settings
+from core.spec.setting import check_settings
 from core.training import host
 from core.training.confidence import GUESSED_TIME_FACTOR
 from core.training.step_cost import runtime_bytes

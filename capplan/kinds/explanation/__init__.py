@@ -1,7 +1,8 @@
 """Explain the gap between a plan and a measured run: a profile, a probe's file or a log."""
 
 from capplan.kind import CALIBRATION, HARDWARE, MODEL, PROFILE, Kind, Subject
-from core.spec.settings import CHECKPOINTING, SETTINGS, Setting
+from core.spec.setting import Setting
+from core.spec.settings import CHECKPOINTING, SETTINGS
 
 _CAPTURE = {
     "rank": Setting("capture", "Rank to follow", int, "Default: one of the busiest stage", least=0),

@@ -1,7 +1,7 @@
 """Find chains of kernels to fuse, and plan where in the code and with which fused operator."""
 
 from capplan.kind import PROFILE, Kind
-from core.spec.settings import Setting
+from core.spec.setting import Setting
 
 KIND = Kind(
     package=__name__,

@@ -2,7 +2,8 @@
 
 from capplan.kind import CALIBRATION, HARDWARE, MODEL, Kind
 from core.spec.serving import SERVING_SETTINGS
-from core.spec.settings import SEARCH_SETTINGS, Setting
+from core.spec.setting import Setting
+from core.spec.settings import SEARCH_SETTINGS
 
 WORKLOADS = {"training": SEARCH_SETTINGS, "serving": SERVING_SETTINGS}
 _WORKLOAD = Setting("step", "Workload", str, "Default: training, on 8 devices", tuple(WORKLOADS))

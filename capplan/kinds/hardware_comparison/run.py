@@ -22,7 +22,7 @@ from capplan.training.searching import search_request
 from core import comparison
 from core.comparison import Standing
 from core.errors import InputError, require_choice, require_count
-from core.spec.settings import check_settings
+from core.spec.setting import check_settings
 from core.training.assumptions import CLOSE_CALL
 
 DEFAULT_DEVICES = 8

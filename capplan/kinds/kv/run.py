@@ -17,7 +17,7 @@ from core.serving.results import CacheReport
 from core.serving.scenario import resolve
 from core.spec.deployment import Pool
 from core.spec.serving import SERVING_SETTINGS, Service, Split
-from core.spec.settings import check_settings
+from core.spec.setting import check_settings
 from ingest import serving_seeds
 from ingest.launch_lines import Asked, launch
 

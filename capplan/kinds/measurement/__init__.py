@@ -2,7 +2,7 @@
 
 from capplan.kind import CALIBRATION, HARDWARE, MODEL, Kind
 from capplan.measuring.settings import MEASURE_SETTINGS
-from core.spec.settings import Setting
+from core.spec.setting import Setting
 
 _FILES = {
     "probe_file": Setting("files", "Probe file", str, "Write the probe's JSON, which `explain` reads"),

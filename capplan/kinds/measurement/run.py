@@ -21,7 +21,7 @@ from capplan.render.files import write_file
 from capplan.training import wording
 from core import units
 from core.errors import InputError
-from core.spec.settings import check_settings
+from core.spec.setting import check_settings
 from ingest import local_device
 
 if TYPE_CHECKING:

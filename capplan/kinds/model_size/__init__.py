@@ -1,7 +1,8 @@
 """Choose a model's size and its training tokens for a budget, or for a cluster and a time, by a scaling law."""
 
 from capplan.kind import CALIBRATION, HARDWARE, Kind
-from core.spec.settings import SETTINGS, Setting
+from core.spec.setting import Setting
+from core.spec.settings import SETTINGS
 
 USUAL_DAYS, USUAL_SEQLEN, USUAL_LAW = 60, 4096, "besiroglu"
 _TERMS = {"e": "E", "a": "A", "b": "B", "alpha": "alpha", "beta": "beta"}

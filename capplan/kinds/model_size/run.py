@@ -18,7 +18,7 @@ from core.errors import InputError, require_positive
 from core.ops.parameters import count_parameters
 from core.serving.bulk import device_seconds_per_token
 from core.spec.precision import PRECISIONS
-from core.spec.settings import check_settings
+from core.spec.setting import check_settings
 from core.training.assumptions import CLOSE_CALL
 from core.training.long_run import Operations
 from core.training.model_size import Candidate, Costed, candidates, first_guess

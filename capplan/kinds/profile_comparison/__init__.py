@@ -1,7 +1,7 @@
 """Compare two profiles: whether the step changed, and which kernels, collectives or gaps changed it."""
 
 from capplan.kind import PROFILE, Kind
-from core.spec.settings import Setting
+from core.spec.setting import Setting
 
 KIND = Kind(
     package=__name__,

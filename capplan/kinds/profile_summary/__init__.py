@@ -1,7 +1,7 @@
 """Summarise a profile: compute, communication and idle time by rank and step, top kernels and peak memory."""
 
 from capplan.kind import PROFILE, Kind
-from core.spec.settings import Setting
+from core.spec.setting import Setting
 
 KIND = Kind(
     package=__name__,

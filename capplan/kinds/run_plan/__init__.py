@@ -1,7 +1,8 @@
 """Plan a whole run: the devices, days, dollars and kWh that meet a deadline or a budget."""
 
 from capplan.kind import CALIBRATION, HARDWARE, MODEL, Kind
-from core.spec.settings import SEARCH_SETTINGS, Setting
+from core.spec.setting import Setting
+from core.spec.settings import SEARCH_SETTINGS
 
 GOAL = {
     "tokens": Setting("goal", "Training tokens", str, "Such as 2T or 300B", required=True, or_number=True),

@@ -17,7 +17,7 @@ from capplan.training.request import Request
 from capplan.training.searching import confidence_of, describe, search_request
 from core import units
 from core.errors import InputError, require_positive
-from core.spec.settings import check_settings
+from core.spec.setting import check_settings
 from core.training.assumptions import CLOSE_CALL
 from core.training.long_run import Operations
 from core.training.results import Goal, Sized

@@ -1,7 +1,7 @@
 """Read logs, configs, launch scripts, benchmarks and listings of devices: what they state, and what they measured."""
 
 from capplan.kind import Kind, Subject
-from core.spec.settings import Setting
+from core.spec.setting import Setting
 
 KIND = Kind(
     package=__name__,

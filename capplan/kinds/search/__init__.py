@@ -1,7 +1,8 @@
 """Find the fastest layouts that fit. A size that you give is held fixed."""
 
 from capplan.kind import CALIBRATION, HARDWARE, MODEL, Kind
-from core.spec.settings import CHECKPOINTING, SEARCH_SETTINGS, Setting
+from core.spec.setting import Setting
+from core.spec.settings import CHECKPOINTING, SEARCH_SETTINGS
 
 _OWN = {
     "top": Setting("search", "Layouts listed", int, "How many layouts to list (default: 20)", most=1000),

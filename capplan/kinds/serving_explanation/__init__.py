@@ -2,7 +2,7 @@
 
 from capplan.kind import CALIBRATION, HARDWARE, MODEL, PROFILE, Kind
 from core.spec.serving import SERVING_SETTINGS
-from core.spec.settings import Setting
+from core.spec.setting import Setting
 
 _CONTEXT = "Tokens that the mean request holds, where the engine's marks do not say"
 KIND = Kind(

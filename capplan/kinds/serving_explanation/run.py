@@ -21,7 +21,7 @@ from core.reality import waterfall, wording
 from core.reality.engine_steps import BatchGap, Model, batch_gaps, mean_gaps, other_layer_count
 from core.serving.layouts import checked_split
 from core.serving.scenario import resolve
-from core.spec.settings import check_settings
+from core.spec.setting import check_settings
 from ingest import serving_seeds
 
 _OTHER_MODEL = (

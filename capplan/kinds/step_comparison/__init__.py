@@ -1,7 +1,7 @@
 """Lay one step before and one after side by side, aligned, with the kernels and gaps that changed marked."""
 
 from capplan.kind import PROFILE, Kind
-from core.spec.settings import Setting
+from core.spec.setting import Setting
 
 _WHICH = "Its number (default: the one of median length)"
 _WHEN = "Microseconds from the start of the step after"

@@ -1,7 +1,7 @@
 """Show all ranks on one clock, from the whole capture down to one kernel, or export a window for Perfetto."""
 
 from capplan.kind import PROFILE, Kind
-from core.spec.settings import Setting
+from core.spec.setting import Setting
 
 KIND = Kind(
     package=__name__,

@@ -1,7 +1,8 @@
 """From a measured run, predict another layout, accelerator, batch or precision, better overlap, or a fusion."""
 
 from capplan.kind import HARDWARE, Kind, Subject
-from core.spec.settings import SETTINGS, Setting
+from core.spec.setting import Setting
+from core.spec.settings import SETTINGS
 
 _CHANGES = {
     "overlap": Setting("changes", "Communication hidden", float, "The share to hide, from 0 to 1"),

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, create_model, model_validator
 
 from capplan.kind import Kind, Subject
-from core.spec.settings import CHECKPOINTING, SETTINGS, Setting
+from core.spec.setting import Setting
+from core.spec.settings import CHECKPOINTING, SETTINGS
 from core.store.analyses import MAX_NAME_LENGTH
 from ingest.nesting import require_shallow
 

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from core.profile.profile import fetch
-from core.timing.collective_time import bus_factor
 from ingest.profiles.ascend.groups import Group
 from ingest.profiles.ascend.traffic import Hop, Timing
 from ingest.profiles.frame import names
@@ -75,6 +74,8 @@ def _sized(row: dict[str, Any], group: Group) -> dict[str, Any]:
     elif moved and operation in ("send", "receive", "batchsendrecv"):
         size_bytes = moved
     elif moved and size and size > 1 and operation in ("allreduce", *counts):
+        from core.timing.collective_time import bus_factor
+
         size_bytes = round(moved / bus_factor("all_reduce" if operation == "allreduce" else "all_gather", size))
     attributes = {name: value for name, value in (("link_bytes", moved), ("algorithm", algorithm)) if value}
     return row | {

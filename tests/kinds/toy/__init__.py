@@ -1,7 +1,7 @@
 """A whole kind of analysis in one folder: how long a model's weights take to download."""
 
 from capplan.kind import MODEL, Kind
-from core.spec.settings import Setting
+from core.spec.setting import Setting
 
 KIND = Kind(
     package=__name__,
