@@ -21,7 +21,7 @@ from core.units import figure
 
 LOAD = "import json, sys; json.load(open(sys.argv[1]))"
 SMALL = '{"traceEvents": [{"ph": "X", "cat": "kernel", "name": "k", "pid": 0, "tid": 7, "ts": 1, "dur": 5}]}'
-ROUNDS = 5
+ROUNDS = 15
 """Each times both, one after the other, since a shared machine's speed drifts. Medians are reported."""
 ZOOMS, PLACES = (1, 0.1, 1e-3, 1e-5), (0.18, 0.35, 0.52, 0.69, 0.86)
 """How much of the capture is shown, and after how much of its work."""
