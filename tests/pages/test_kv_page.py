@@ -42,4 +42,4 @@ def test_the_accuracy_section():
     app = open_page("Accuracy", workload="serving")
     load, _, _, scores, misses = (table.value for table in app.dataframe)
     assert "Source left out" in load
-    assert "model held out" in scores and len(misses) == 12
+    assert "Model held out" in scores and len(misses) == 12
