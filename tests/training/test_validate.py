@@ -71,7 +71,7 @@ def test_only_the_published_runs_are_given_their_left_out_errors(cli, tmp_path):
 
 @pytest.mark.slow
 def test_the_serving_runs_are_scored_in_the_terminal_too(cli):
-    assert "model held out" in cli("validate", "--serving").out
+    assert "Model held out" in cli("validate", "--serving").out
 
 
 def test_predictions_ignore_the_measurements():
