@@ -9,6 +9,7 @@ from core.profile import batches
 from core.profile.profile import Row, Tables
 
 PARTS = ("compute", "communication", "exposed_communication", "exposed_copy", "idle")
+_ALL_UNITS = -1
 _CONTENTS = {
     "timeline": "device_events",
     "steps": "step_times",
@@ -124,7 +125,7 @@ def summary(tables: Tables, max_steps: int | None, top: int) -> dict[str, Any]:
     if max_steps:
         kernels = f"""(FROM kernel_times k WHERE unit NOT IN (SELECT unit FROM kernel_times WHERE step IS NOT NULL)
                        OR (unit, step) IN (SELECT (unit, step) FROM step_times {first}))"""
-    tops, kinds = (by_unit(_ranked(tables, kernels, "unit", *how)) for how in (("name", top), ("kind", 100)))
+    tops, kinds = (by_unit(_ranked(tables, kernels, *how)) for how in (("name", top), ("kind", 100)))
     for rank in result["ranks"]:
         unit = rank["unit"]
         rank |= microseconds(captures[unit][0])
@@ -133,23 +134,23 @@ def summary(tables: Tables, max_steps: int | None, top: int) -> dict[str, Any]:
         keys = [f"{part}_us" for part in ("step", *PARTS)]
         rank["mean_step"] = {key: mean(rank["steps"], key) for key in keys} if rank["steps"] else None
         rank |= {"top_kernels": tops[unit], "kinds": kinds[unit]}
-    for key, how in (("top_kernels", ("name", top)), ("kinds", ("kind", 100))):
-        result[key] = by_unit(_ranked(tables, kernels, "0", *how))[0]
+    result |= {"top_kernels": tops[_ALL_UNITS], "kinds": kinds[_ALL_UNITS]}
     result["batches"] = batches.by_batch(tables)
     result["top_host_operators"] = [] if tables.has("kernel_times") else _host_operators(tables, top)
     return result
 
 
-def _ranked(tables: Tables, kernels: str, unit: str, key: str, top: int) -> list[Row]:
-    """Kernels by name, copies left out, or all device work by kind."""
+def _ranked(tables: Tables, kernels: str, key: str, top: int) -> list[Row]:
+    """Kernels by name, copies left out, or all device work by kind. For each unit, and for `_ALL_UNITS`."""
     most = "(total_ns, op_name, kind)"
     named = f"name, arg_max(kind, {most}) AS kind, arg_max(op_name, {most}) AS operator" if key == "name" else "kind"
     rows = tables.rows(f"""
         SELECT *, total_ns / nullif(calls, 0) AS mean_ns,
                total_ns / nullif(sum(total_ns) OVER (PARTITION BY unit), 0) AS share
-        FROM (SELECT {unit} AS unit, {named}, sum(calls)::BIGINT AS calls, sum(total_ns)::BIGINT AS total_ns,
-                     min(min_ns) AS min_ns, max(max_ns) AS max_ns
-              FROM {kernels} {"WHERE category <> 'copy'" if key == "name" else ""} GROUP BY 1, 2)
+        FROM (SELECT coalesce(k.unit, {_ALL_UNITS}) AS unit, {named}, sum(calls)::BIGINT AS calls,
+                     sum(total_ns)::BIGINT AS total_ns, min(min_ns) AS min_ns, max(max_ns) AS max_ns
+              FROM {kernels} k {"WHERE category <> 'copy'" if key == "name" else ""}
+              GROUP BY k.{key}, ROLLUP (k.unit))
         QUALIFY row_number() OVER (PARTITION BY unit ORDER BY total_ns DESC, {key}) <= {top}
         ORDER BY total_ns DESC, {key}""")
     return [microseconds(row) for row in rows]

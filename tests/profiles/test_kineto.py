@@ -108,6 +108,17 @@ def test_a_kernel_leads_to_its_operator_phase_and_python_frame(tmp_path):
     ]
 
 
+def test_a_jobs_top_kernel_is_summed_over_its_ranks_and_need_not_lead_on_any(tmp_path):
+    for rank, own in enumerate(("first", "second")):
+        trace = Trace(rank, 2).kernel(own, 10, 60, launch=1).kernel("both", 70, 40, launch=2)
+        trace.write(tmp_path / f"rank{rank}.json")
+    result = summarize_profile(tmp_path, top=1)
+    tops = [
+        (row["name"], row["total_us"], row["share"]) for of in (*result["ranks"], result) for row in of["top_kernels"]
+    ]
+    assert tops == [("first", 60, 0.6), ("second", 60, 0.6), ("both", 80, 0.4)]
+
+
 def test_each_repair_is_counted_in_a_trace_of_many_pieces(tmp_path, monkeypatch):
     monkeypatch.setattr(json_pieces, "PIECE_BYTES", 700)
     monkeypatch.setattr(trace_json, "BATCH_PIECES", 2)
