@@ -7,7 +7,8 @@ import pytest
 
 from capplan.kinds.profile_summary.run import summarize_profile
 from capplan.profiles.queries import query_profile
-from ingest.profiles.frame import json_pieces, trace_json
+from core.errors import InputError
+from ingest.profiles.frame import json_pieces
 from ingest.profiles.frame.json_lines import from_lines, to_lines
 
 NAMES = ["plain", "f<{lambda()#1}>", "a|b~c", "naïve", 'say "x"', "a,\nb"]
@@ -75,7 +76,6 @@ def test_an_event_that_may_not_be_a_whole_unused_one_stays(odd):
 @pytest.mark.parametrize("odd", [["cut<{lambda("], ["a{", "b}"], ["a},{b"]])
 def test_braces_in_a_name_lose_no_kernel_and_raise_no_warning(tmp_path, monkeypatch, piece_bytes, odd):
     monkeypatch.setattr(json_pieces, "PIECE_BYTES", piece_bytes)
-    monkeypatch.setattr(trace_json, "ARRAY_PIECES", 1)
     names = [f"k{number}" for number in range(8)] + odd + [f"m{number}" for number in range(4)]
     kernels = [
         {"ph": "X", "cat": "kernel", "name": name, "pid": 0, "tid": 7, "ts": 1 + 10 * number, "dur": 5}
@@ -94,6 +94,27 @@ def test_kernels_between_flows_are_all_read_from_lines_that_need_repair(tmp_path
         kernel = {"ph": "X", "cat": "kernel", "name": name, "pid": 0, "tid": 7, "ts": 1 + 10 * number, "dur": 5}
         every += [flow("s", number), kernel, flow("f", number)]
     (path := tmp_path / "trace.json").write_text(json.dumps({"traceEvents": every}, indent=1).replace("\\t", "\t"))
-    assert path.stat().st_size > 3 * trace_json.ARRAY_PIECES * 1500
     assert query_profile(path, "SELECT name FROM device_events ORDER BY id") == [{"name": name} for name in names]
     assert summarize_profile(path)["warnings"] == ["Repaired 3 raw control characters in trace.json."]
+
+
+@pytest.mark.parametrize("place", ["before", "inside", "after"])
+def test_a_value_is_read_up_to_the_limit_and_refused_past_it(tmp_path, monkeypatch, place):
+    monkeypatch.setattr(json_pieces, "PIECE_BYTES", 2**12)
+    monkeypatch.setattr(json_pieces, "MAX_VALUE_BYTES", 2**20)
+
+    def trace(size_bytes):
+        text = {place: "x" * size_bytes}
+        kernels = [
+            {"ph": "X", "cat": "kernel", "name": "k", "pid": 0, "tid": 7, "ts": 1 + 10 * number, "dur": 5}
+            for number in range(3)
+        ]
+        kernels[1]["args"] = {"note": text.get("inside")}
+        whole = {"schemaVersion": 1, "a": text.get("before"), "traceEvents": kernels, "z": text.get("after")}
+        (path := tmp_path / f"{size_bytes}.json").write_text(json.dumps(whole))
+        return path
+
+    within = summarize_profile(trace(2**20 - 2**13))
+    assert (within["ranks"][0]["kernel_count"], within["warnings"]) == (3, [])
+    with pytest.raises(InputError, match="more than 1 MiB without a trace event"):
+        summarize_profile(trace(2**20 + 2**13))

@@ -34,8 +34,9 @@ def to_lines(events: memoryview, unused_phases: str = "") -> bool:
     shifts *= _RETURN - _NEW_LINE
     text += shifts
     text[ends[:-1]] = _NEW_LINE
-    flat = np.flatnonzero(np.diff(last_braces) == 2)
-    _blank(events, ends.take(flat), ends.take(flat + 1), unused_phases)
+    if unused_phases:
+        flat = np.flatnonzero(np.diff(last_braces) == 2)
+        _blank(events, ends.take(flat), ends.take(flat + 1), unused_phases)
     return True
 
 
@@ -47,7 +48,7 @@ def _blank(events: memoryview, starts: Positions, ends: Positions, phases: str) 
     """Of these lines, each with the line end before it, the short ones that begin with one of the phases."""
     short = (ends - starts >= len(_BLANK)) & (ends - starts <= _MOST_BLANKED_BYTES)
     starts, ends = starts[short], ends[short]
-    if not (phases and len(starts) and (opening := _UP_TO_PHASE.match(events, starts[0], starts[0] + len(_BLANK) - 2))):
+    if not (len(starts) and (opening := _UP_TO_PHASE.match(events, starts[0], starts[0] + len(_BLANK) - 2))):
         return
     heads = _every_stretch(events, len(opening[0]) + 2)[starts]
     unused = np.logical_or.reduce([heads == opening[0] + f'{phase}"'.encode() for phase in phases])

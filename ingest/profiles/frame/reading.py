@@ -74,10 +74,9 @@ def _complete(output: Output, progress: Progress) -> None:
     from ingest.profiles.frame import complete
 
     release_memory(output.sql)
-    for unit in output.units:
-        complete.host(unit)
     progress(READ_SHARE)
     for unit in output.units:
+        complete.host(unit)
         complete.device(unit)
 
 

@@ -23,8 +23,6 @@ from ingest.profiles.frame.output import Output
 BATCH_PIECES = 32
 """DuckDB copies the rows of an insert a second time, unless they fill a row group of 122,880."""
 _LEAST_PIECES = 2
-ARRAY_PIECES = 7
-"""Those of the first batch, which is parsed while NumPy is imported."""
 _READING_SHARE = 0.95
 """Of the progress. The rest is the parsing of the last batches."""
 _WORKERS = min(5, os.cpu_count() or 1)
@@ -70,8 +68,6 @@ def load_events(
 
 def _batch_size(done: int, share: float) -> int:
     """Batches are small at first, so that parsing starts soon, and at the end, so that the workers end together."""
-    if not done:
-        return ARRAY_PIECES
     left = done * (1 - share) / (share or 1)
     return min(BATCH_PIECES, _LEAST_PIECES + int(min(1.5 * done, 0.6 * left / _WORKERS)))
 
@@ -83,12 +79,6 @@ def _one_thread_a_query(output: Output) -> Iterator[None]:
     output.sql.execute("SET threads = 1")
     yield
     output.sql.execute(f"SET threads = {threads}")
-
-
-def _to_lines(events: memoryview, unused_phases: str) -> bool:
-    from ingest.profiles.frame.json_lines import to_lines
-
-    return to_lines(events, unused_phases)
 
 
 class _Piece(NamedTuple):
@@ -113,9 +103,11 @@ class _Loader:
 
     def save(self, number: int, events: memoryview, unused_phases: str) -> _Piece:
         """Writing over a finished batch's file is cheaper than a fresh one."""
+        from ingest.profiles.frame.json_lines import to_lines
+
         path = self._spare.pop() if self._spare else self.output.folder / f"{self.table}.{number}"
         with path.open("r+b" if path.exists() else "wb") as file:
-            in_lines = number >= ARRAY_PIECES and _to_lines(events, unused_phases)
+            in_lines = to_lines(events, unused_phases)
             file.write(b"" if in_lines else b"[")
             file.writelines(events[start : start + BLOCK_BYTES] for start in range(0, len(events), BLOCK_BYTES))
             file.write(b"" if in_lines else b"]")
