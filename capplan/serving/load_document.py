@@ -12,6 +12,13 @@ from core import units
 from core.units import counted
 
 _CHARTED = {"tpot_seconds": "ms", "ttft_seconds": "s"}
+_HEADINGS = LOAD_FIGURES | {
+    "output_tokens_per_second": "Output tokens/s",
+    "input_tokens_per_second_per_device": "Prompt tokens/s",
+    "ttft_seconds": "First token",
+    "ttft_p50_seconds": "First token, median",
+    "ttft_p99_seconds": "First token, p99",
+}
 _MISSES_PER_FIGURE = 3
 _LEFT_OUT = (
     " Left out, a run is predicted by a fit that saw nothing of its source, or of its accelerator. The charts and the "
@@ -79,12 +86,8 @@ def _by_source(scores: Sequence[LoadScore]) -> Table:
     for score in scores:
         rows.setdefault(score["group"], {"source": score["group"]})[score["figure"]] = _cell(score)
     known = {score["figure"] for score in scores}
-    shown = [Column(figure, _short(label), "text") for figure, label in LOAD_FIGURES.items() if figure in known]
+    shown = [Column(figure, heading, "text") for figure, heading in _HEADINGS.items() if figure in known]
     return Table("", [Column("source"), *shown], list(rows.values()))
-
-
-def _short(label: str) -> str:
-    return label.replace(" per second", "/s").replace("Time to first", "First")
 
 
 def _chart(figure: str, errors: Sequence[Miss], sources: Sequence[str]) -> Chart:
