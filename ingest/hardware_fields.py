@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from core.errors import InputError, closest, require_count, require_positive
-from core.spec.job import MAX_DEVICES
+from core.spec.limits import MAX_DEVICES
 from ingest.hardware_table import PEAK_COLUMNS
 
 MAX_NAME_LENGTH = 80

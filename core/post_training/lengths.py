@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from core.errors import InputError, require_positive
-from core.spec.job import MAX_SEQ_LEN
+from core.spec.limits import MAX_SEQ_LEN
 from core.spec.post_training import MAX_RECORDED
 
 Tokens = NDArray[np.int64]

@@ -5,15 +5,13 @@ from typing import NamedTuple
 
 from core.errors import InputError, require_count
 from core.spec.hardware import Accelerator
+from core.spec.limits import MAX_SEQ_LEN
 from core.spec.model import Model
 from core.spec.recipe import Recipe
 
 RECOMPUTE_KINDS = ("none", "attention", "modules", "per-op", "all-but", "partial", "full")
 DISPATCHERS = ("alltoall", "allgather", "deepep", "hybridep")
 SCHEDULES = ("1f1b", "gpipe", "zero-bubble", "zero-bubble-v", "v-half", "v-min", "dualpipe", "dualpipe-v")
-MAX_DEVICES = 2**20
-MAX_SEQ_LEN = 2**24
-MAX_BATCH = 2**24
 
 
 class Policy(NamedTuple):

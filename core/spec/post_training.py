@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from core.spec.deployment import ENGINES
-from core.spec.job import MAX_SEQ_LEN
+from core.spec.limits import MAX_SEQ_LEN
 from core.spec.setting import Setting
 from core.spec.settings import SETTINGS
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from core.errors import InputError, require_positive
 from core.spec.hardware import Accelerator
-from core.spec.job import MAX_BATCH, MAX_SEQ_LEN
+from core.spec.limits import MAX_BATCH, MAX_SEQ_LEN
 from core.spec.media import MEDIA_SETTINGS, Media
 from core.spec.model import Model
 from core.spec.precision import SERVED_FORMATS, Precision, WeightFormat

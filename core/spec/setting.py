@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from core.errors import InputError, closest, require_choice, require_count, require_positive
+from core.spec.limits import MAX_DEVICES
 
 
 class Setting(NamedTuple):
@@ -14,7 +15,7 @@ class Setting(NamedTuple):
     help: str
     choices: tuple[Any, ...] = ()
     least: int = 1
-    most: int = 2**20
+    most: int = MAX_DEVICES
     required: bool = False
     or_number: bool = False
     """A text that stands for a number, such as 2T, so that a number will do too."""

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from core.spec.job import DISPATCHERS, MAX_BATCH, MAX_SEQ_LEN, RECOMPUTE_KINDS, SCHEDULES
+from core.spec.job import DISPATCHERS, RECOMPUTE_KINDS, SCHEDULES
+from core.spec.limits import MAX_BATCH, MAX_SEQ_LEN
 from core.spec.modules import GRAPHED
 from core.spec.precision import PRECISIONS
 from core.spec.recipe import (

@@ -1,7 +1,7 @@
 """The settings of a simulated deployment and of its traffic, under their public names."""
 
 from core.spec.deployment import ENGINES, ROUTERS
-from core.spec.job import MAX_SEQ_LEN
+from core.spec.limits import MAX_SEQ_LEN
 from core.spec.serving import REQUEST_MEDIA, SERVING_SETTINGS
 from core.spec.setting import Setting
 from core.spec.traffic import MAX_REQUESTS

@@ -5,7 +5,8 @@ from math import gcd, isqrt, lcm
 from typing import Any, NamedTuple
 
 from core.errors import InputError
-from core.spec.job import DISPATCHERS, MAX_DEVICES, Job, Layout, Policy
+from core.spec.job import DISPATCHERS, Job, Layout, Policy
+from core.spec.limits import MAX_DEVICES
 from core.spec.model import Model
 from core.spec.modules import MODULES, parse_modules
 from core.spec.parts import Attention, Experts

@@ -6,7 +6,8 @@ from math import gcd, log
 from typing import Any
 
 from core.errors import InputError
-from core.spec.job import MAX_DEVICES, Job, Layout
+from core.spec.job import Job, Layout
+from core.spec.limits import MAX_DEVICES
 from core.training.layouts import build_layout, divisors, limits_of
 
 Changes = dict[str, Any]

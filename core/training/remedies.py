@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from core.errors import InputError
 from core.spec.hardware import Accelerator
-from core.spec.job import MAX_BATCH, MAX_SEQ_LEN, RECOMPUTE_KINDS, Job
+from core.spec.job import RECOMPUTE_KINDS, Job
+from core.spec.limits import MAX_BATCH, MAX_SEQ_LEN
 from core.spec.model import Model
 from core.spec.settings import Framework, TrainingSettings
 from core.timing.efficiency import Efficiency

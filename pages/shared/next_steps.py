@@ -15,7 +15,7 @@ from capplan.runs.sources import is_measured
 from capplan.training.request import default_settings
 from core.errors import InputError
 from core.reality.records import Record
-from core.spec.job import MAX_DEVICES
+from core.spec.limits import MAX_DEVICES
 from ingest.hardware_fields import MAX_NAME_LENGTH
 from pages.shared import pickers, scenario
 from pages.shared.import_inputs import token

@@ -17,7 +17,7 @@ from capplan.training.request import Request
 from capplan.training.searching import confidence_of, describe, search_request
 from core import units
 from core.errors import require_count
-from core.spec.job import MAX_DEVICES
+from core.spec.limits import MAX_DEVICES
 from core.training.search import Search
 from core.training.searcher import Searcher, without_cycle_collection
 from core.training.support import unsupported_warning

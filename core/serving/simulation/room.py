@@ -8,7 +8,7 @@ from core.serving.capacity import request_bytes, stage_memory, stage_requests
 from core.serving.constants import Engine
 from core.serving.tables import Curves
 from core.spec.deployment import Pool
-from core.spec.job import MAX_SEQ_LEN
+from core.spec.limits import MAX_SEQ_LEN
 from core.spec.serving import Split
 
 _BOUNDLESS_BYTES = 1e30
