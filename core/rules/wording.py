@@ -70,7 +70,8 @@ def gaps(evidence: Evidence, *causes: str) -> list[str]:
     number = sum(row["gaps"][cause] for row in rows.values() for cause in causes) / len(rows)
     total = sum(evidence.idle.get(cause, 0) for cause in causes)
     gaps = "1 such gap" if round(number, 1) == 1 else f"{units.number(round(number, 1))} such gaps"
-    lines = [f"{'The mean device' if len(rows) > 1 else 'The device'} is idle for {time(total)} in {gaps}."]
+    device = "The mean device" if len(rows) > 1 else "The device"
+    lines = [f"{device} is idle for {time(total)} in {gaps}{' in an average step' * evidence.stepped}."]
     if found := [(gap, unit) for unit, row in rows.items() for gap in row["longest"] if gap["cause"] in causes]:
         gap, unit = max(found, key=lambda pair: pair[0]["gap_us"])
         where = f" on rank {evidence.ranks[unit]['rank']}" if len(evidence.ranks) > 1 else ""

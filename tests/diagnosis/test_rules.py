@@ -62,6 +62,12 @@ def test_a_planted_fault_is_found_at_its_cost_and_counted_once(rule, tmp_path):
         assert [name for name, finding in findings.items() if finding["cost_us"]] == [rule]
 
 
+def test_a_count_of_gaps_says_that_it_is_a_mean_over_steps(tmp_path):
+    stalled = alone(lambda run: run.repeat(2 + run.steps % 2, lambda run: run.pause(5000, "log").products(1)), steps=4)
+    first, *_ = found(cases.write(stalled, tmp_path))["host_stalls"]["evidence"]
+    assert first == "The device is idle for 12.5 ms in 2.50 such gaps in an average step."
+
+
 def test_every_rule_is_quiet_on_a_healthy_run_that_has_a_little_of_everything(tmp_path):
     def step(run, rank):
         run.memory(run.host + 2, GIB, 40 * GIB, 42 * GIB).products(20).pause(20).products(20)
