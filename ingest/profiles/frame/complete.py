@@ -7,15 +7,11 @@ from ingest.profiles.frame.output import Unit
 DAY_NS = 86_400 * 10**9
 
 
-def host(unit: Unit) -> None:
+def complete(unit: Unit) -> None:
+    sql = unit.output.sql
     if unit.has("host_ops"):
         host_tree.write(unit)
         engine_steps.mark(unit)
-
-
-def device(unit: Unit) -> None:
-    """After `host`."""
-    sql = unit.output.sql
     if unit.has("device_events"):
         _set_aside_impossible(unit)
         _link(unit)

@@ -49,6 +49,8 @@ Runner = Callable[[Sequence[Task], Progress], Iterable[Outcome]]
 
 def run(task: Task, progress: Progress = lambda share: None) -> Outcome:
     """A refusal is returned, not raised, so that one bad rank does not cost the others."""
+    from ingest.profiles.frame.complete import complete
+
     task.folder.mkdir(parents=True, exist_ok=True)
     folder = task.folder / f"try{len(list(task.folder.iterdir()))}"
     folder.mkdir()
@@ -56,7 +58,10 @@ def run(task: Task, progress: Progress = lambda share: None) -> Outcome:
         output = Output(sql, folder, lambda share: progress(_PARSED_SHARE * share))
         try:
             formats()[task.format].read(task.job, output)
-            _complete(output, progress)
+            release_memory(sql)
+            progress(READ_SHARE)
+            for unit in output.units:
+                complete(unit)
         except InputError as refusal:
             return refusal
         except (duckdb.DataError, duckdb.InvalidInputException) as error:
@@ -68,16 +73,6 @@ def run(task: Task, progress: Progress = lambda share: None) -> Outcome:
         output.units[0].rows[:0] = output.rows
     about = {"format": task.format, "source": task.job.files[0].name}
     return [ReadUnit(unit.folder, about | unit.about, unit.rows) for unit in output.units]
-
-
-def _complete(output: Output, progress: Progress) -> None:
-    from ingest.profiles.frame import complete
-
-    release_memory(output.sql)
-    progress(READ_SHARE)
-    for unit in output.units:
-        complete.host(unit)
-        complete.device(unit)
 
 
 def one_by_one(tasks: Sequence[Task], progress: Progress) -> Iterable[Outcome]:
